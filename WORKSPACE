@@ -1,0 +1,5 @@
+workspace(name = "wharf")
+
+load("//deploy/bazel:repositories.bzl", "wharf_repositories")
+
+wharf_repositories()

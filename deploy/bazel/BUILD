@@ -1,0 +1,1 @@
+# Macros and repository rules; see the .bzl files.

@@ -1,0 +1,62 @@
+"""Stand-ins for the rule sets that Bazel would otherwise download, even for a plain cc_test."""
+
+_NATIVE_RULE = """
+def {0}(**kwargs):
+    native.{0}(**kwargs)
+"""
+
+def _stub_repository_impl(ctx):
+    for path, content in ctx.attr.files.items():
+        ctx.file(path, content)
+
+_stub_repository = repository_rule(
+    implementation = _stub_repository_impl,
+    attrs = {"files": attr.string_dict()},
+)
+
+def _native_rules(names):
+    return "".join([_NATIVE_RULE.format(name) for name in names])
+
+def stub_repositories(name = None):
+    """Declares the stand-ins.
+
+    Args:
+      name: Unused; Bazel fixes the repositories' names.
+    """
+    _stub_repository(
+        name = "rules_cc",
+        files = {
+            "cc/BUILD": "",
+            "cc/defs.bzl": _native_rules([
+                "cc_binary",
+                "cc_library",
+                "cc_proto_library",
+                "cc_test",
+                "cc_toolchain",
+                "cc_toolchain_suite",
+            ]),
+        },
+    )
+    _stub_repository(
+        name = "rules_java",
+        files = {
+            "java/BUILD": "",
+            "java/defs.bzl": _native_rules([
+                "java_binary",
+                "java_import",
+                "java_library",
+                "java_runtime",
+                "java_toolchain",
+            ]),
+        },
+    )
+    _stub_repository(
+        name = "remote_coverage_tools",
+        files = {
+            "BUILD": """
+package(default_visibility = ["//visibility:public"])
+filegroup(name = "coverage_report_generator")
+filegroup(name = "lcov_merger")
+""",
+        },
+    )
