@@ -51,6 +51,20 @@ def stub_repositories(name = None):
         },
     )
     _stub_repository(
+        name = "rules_python",
+        files = {
+            "python/BUILD": "",
+            "python/defs.bzl": _native_rules(["py_binary", "py_runtime_pair", "py_test"]),
+        },
+    )
+    _stub_repository(
+        name = "bazel_skylib",
+        files = {
+            "BUILD": "",
+            "bzl_library.bzl": "def bzl_library(**kwargs):\n    pass\n",
+        },
+    )
+    _stub_repository(
         name = "remote_coverage_tools",
         files = {
             "BUILD": """
