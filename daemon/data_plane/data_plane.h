@@ -1,0 +1,56 @@
+#ifndef WHARF_DAEMON_DATA_PLANE_DATA_PLANE_H_
+#define WHARF_DAEMON_DATA_PLANE_DATA_PLANE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "daemon/engine/dialer.h"
+#include "daemon/engine/policy.h"
+#include "daemon/engine/report.h"
+#include "transport/lane.h"
+
+namespace wharf::daemon {
+
+class AttachServer;
+class Engine;
+
+// The half of wharfd that needs no gRPC: the attach socket and the engine, on threads of their own.
+// Every method is safe from any other thread.
+class DataPlane {
+ public:
+  struct Options {
+    // Where attach.sock goes. The caller holds this directory's lock, so a socket there is stale.
+    std::filesystem::path runtime_dir;
+    uint64_t node_id = 0;
+    // HOST:PORT at which peers reach this node. Empty if it has no network port.
+    std::string address;
+    std::shared_ptr<const Policy> policy;
+    // Both outlive the data plane. Null without a network port, and without an RDMA device.
+    Dialer* dialer = nullptr;
+    MemoryRegistrar* registrar = nullptr;
+  };
+
+  // Clients can attach once this returns.
+  static absl::StatusOr<std::unique_ptr<DataPlane>> Start(Options options);
+  // Destroys every lane, then drops the clients. Dials that finish later are ignored.
+  ~DataPlane();
+
+  // Takes a lane that a peer dialled.
+  void AcceptLane(EstablishedLane established);
+  // Links whose class is now marked differently get a new lane.
+  void SetPolicy(std::shared_ptr<const Policy> policy);
+  Report GetReport();
+
+ private:
+  DataPlane() = default;
+
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<AttachServer> attach_server_;
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_DATA_PLANE_DATA_PLANE_H_
