@@ -1,0 +1,72 @@
+#ifndef WHARF_DAEMON_PEERS_PEER_SERVICE_H_
+#define WHARF_DAEMON_PEERS_PEER_SERVICE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "daemon/engine/dialer.h"
+#include "daemon/engine/policy.h"
+#include "transport/lane.h"
+#include "transport/verbs/device_report.h"
+
+namespace wharf::daemon {
+
+using verbs::DeviceReport;
+using verbs::GidReport;
+using verbs::ListDevices;
+
+// Shakes hands with other nodes, in both directions, and builds the lanes to them. It must outlive
+// those lanes and every Registration. Every method is safe from any thread.
+class PeerService final : public Dialer {
+ public:
+  struct Options {
+    uint64_t node_id = 0;
+    std::string node_name;
+    std::string listen_host;  // An IP literal, never a wildcard.
+    uint16_t listen_port = 0;
+    uint16_t tcp_lane_port = 0;
+    std::string ca_pem;
+    std::string certificate_pem;
+    std::string private_key_pem;
+    // Of "rc" and "tcp". Empty: RC between nodes that both have an RDMA device, else TCP.
+    std::vector<std::string> transports;
+    // Each "mlx5_0" or "mlx5_0:1". Empty: all.
+    std::vector<std::string> devices;
+    std::shared_ptr<const Policy> policy;
+  };
+
+  // Opens the RDMA devices.
+  static absl::StatusOr<std::unique_ptr<PeerService>> Create(Options options);
+  ~PeerService();
+
+  // Opens the ports. `accept` gets each lane that a peer dials, on any thread.
+  absl::Status Serve(std::function<void(EstablishedLane)> accept);
+  // Closes the ports and fails the dials in progress. No callback runs once this has returned.
+  void Shutdown();
+
+  void Dial(std::string address, std::string traffic_class,
+            std::function<void(DialResult)> done) override;
+
+  // For lanes built from now on.
+  void SetPolicy(std::shared_ptr<const Policy> policy);
+  // Null with no RDMA device in use.
+  MemoryRegistrar* registrar();
+  std::map<std::string, uint64_t> Counters() const;
+
+ private:
+  struct Parts;
+
+  explicit PeerService(std::unique_ptr<Parts> parts);
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_PEERS_PEER_SERVICE_H_
