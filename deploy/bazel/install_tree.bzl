@@ -1,0 +1,48 @@
+"""Lays files out as they are installed, so that tests and install.sh see the same tree."""
+
+# Bazel's own search path leads out of the prefix, to folders that anyone might be able to create.
+_COPY_ELF = 'install "$1" "$2" && patchelf --set-rpath \'$ORIGIN/../lib\' "$2"'
+
+def _copy(ctx, source, path, command):
+    output = ctx.actions.declare_file("{}/{}".format(ctx.label.name, path))
+    ctx.actions.run_shell(
+        inputs = [source],
+        outputs = [output],
+        arguments = [source.path, output.path],
+        command = command,
+        mnemonic = "InstallFile",
+        use_default_shell_env = True,
+    )
+    return output
+
+def _install_tree_impl(ctx):
+    outputs = []
+    lines = []
+    for targets, mode, command in [
+        (ctx.attr.binaries, "755", _COPY_ELF),
+        (ctx.attr.files, "644", 'cp "$1" "$2"'),
+    ]:
+        for target, directory in targets.items():
+            for source in target.files.to_list():
+                path = "{}/{}".format(directory, source.basename)
+                outputs.append(_copy(ctx, source, path, command))
+                lines.append("{} {}\n".format(mode, path))
+
+    manifest = ctx.actions.declare_file(ctx.label.name + ".manifest")
+    ctx.actions.write(manifest, "".join(lines))
+    outputs.append(manifest)
+    return [DefaultInfo(files = depset(outputs), runfiles = ctx.runfiles(outputs))]
+
+install_tree = rule(
+    implementation = _install_tree_impl,
+    doc = "Makes the folder `name`, and `name`.manifest with each file's mode and path.",
+    attrs = {
+        "binaries": attr.label_keyed_string_dict(
+            doc = "Programs and shared libraries, each with its folder.",
+        ),
+        "files": attr.label_keyed_string_dict(
+            allow_files = True,
+            doc = "Other files, each with its folder.",
+        ),
+    },
+)
