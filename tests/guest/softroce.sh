@@ -24,6 +24,7 @@ USAGE
 
 # How long a guest may go on after the other has failed.
 readonly grace_seconds=5
+readonly kernel_options="console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0"
 
 here=$(realpath "$(dirname "$0")")
 out='' timeout_seconds=300 init=plain variables=()
@@ -84,7 +85,7 @@ exec_guest() {
     qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp $((3 - guests)) -m 3G \
     -nodefaults -no-reboot -display none -serial "file:$guest.console" \
     -kernel "$image/vmlinuz" -initrd "$image/initrd" \
-    -append "console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0 GUEST=$guest GUEST_INIT=$init" \
+    -append "$kernel_options GUEST=$guest GUEST_INIT=$init" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -virtfs local,path=.,mount_tag=out,security_model=none "${link[@]}" </dev/null
 }
