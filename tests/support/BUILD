@@ -1,0 +1,41 @@
+load("//deploy/bazel:cc.bzl", "wharf_library")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+wharf_library(
+    name = "system",
+    srcs = [
+        "files.cc",
+        "ports.cc",
+        "process.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "patience.h",
+        "ports.h",
+        "process.h",
+        "system_call.h",
+    ],
+    deps = [
+        "//transport/os",
+        "@system//:gtest",
+    ],
+)
+
+wharf_library(
+    name = "node",
+    srcs = ["node.cc"],
+    hdrs = ["node.h"],
+    data = [
+        "//client/tools/wharfctl",
+        "//daemon:wharfd",
+    ],
+    deps = [
+        ":system",
+        "//proto:runtime_dir",
+        "@system//:gtest",
+    ],
+)
