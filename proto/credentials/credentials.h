@@ -1,0 +1,35 @@
+// What makes a node a member of a cluster: wharfctl writes it, and wharfd reads it.
+#ifndef WHARF_PROTO_CREDENTIALS_CREDENTIALS_H_
+#define WHARF_PROTO_CREDENTIALS_CREDENTIALS_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace wharf {
+
+// The DNS name in every node's certificate. It proves membership, whatever address was dialled.
+inline constexpr const char* kNodeCertificateName = "wharf-node";
+
+// The files of a credentials directory.
+inline constexpr const char* kCaFile = "ca.pem";
+inline constexpr const char* kCertificateFile = "node.pem";
+inline constexpr const char* kPrivateKeyFile = "node.key";
+
+struct Credentials {
+  std::string ca_pem;
+  std::string certificate_pem;
+  std::string private_key_pem;
+};
+
+// A new cluster: an authority and one node certificate, valid for ten years. The authority's key
+// is discarded, so a node cannot issue certificates.
+absl::StatusOr<Credentials> CreateCredentials();
+
+// Whether a peer with the same authority would accept these now, as a client and as a server.
+absl::Status CheckCredentials(const Credentials& credentials);
+
+}  // namespace wharf
+
+#endif  // WHARF_PROTO_CREDENTIALS_CREDENTIALS_H_
