@@ -368,7 +368,7 @@ class Worker {
     Check(wharf_accept(get(), request.endpoint, context));
     return Endpoint(endpoint(request.endpoint));
   }
-  void Reject(const Event& request) { Check(wharf_reject(get(), request.endpoint)); }
+  Status Reject(const Event& request) { return wharf_reject(get(), request.endpoint); }
   // Owns the endpoint of a WHARF_EVENT_ACCEPTED.
   [[nodiscard]] Endpoint Adopt(const Event& accepted) const {
     return Endpoint(endpoint(accepted.endpoint));
