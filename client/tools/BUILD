@@ -1,0 +1,52 @@
+load("//deploy/bazel:cc.bzl", "wharf_binary", "wharf_library")
+
+package(default_visibility = [
+    "//deploy:__pkg__",
+    "//tests:__subpackages__",
+])
+
+wharf_library(
+    name = "failure",
+    srcs = ["common/failure.cc"],
+    hdrs = ["common/failure.h"],
+    deps = ["//client:wharf"],
+)
+
+wharf_library(
+    name = "command_line",
+    hdrs = ["common/command_line.h"],
+    deps = ["@system//:cli11"],
+)
+
+wharf_binary(
+    name = "wharf-cat",
+    srcs = glob(["cat/*"]),
+    deps = [
+        ":command_line",
+        ":failure",
+        "//client:wharf",
+    ],
+)
+
+wharf_library(
+    name = "perf",
+    srcs = glob(
+        ["perf/*.cc"],
+        exclude = ["perf/main.cc"],
+    ),
+    hdrs = glob(["perf/*.h"]),
+    linkopts = ["-pthread"],
+    deps = [
+        ":failure",
+        "//client:wharf",
+    ],
+)
+
+wharf_binary(
+    name = "wharf-perf",
+    srcs = ["perf/main.cc"],
+    deps = [
+        ":command_line",
+        ":perf",
+    ],
+)

@@ -1,0 +1,44 @@
+#include "client/tools/perf/buffers.h"
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+#include <string>
+
+#include "client/tools/perf/pattern.h"
+
+namespace wharf::tools {
+namespace {
+
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kPageBytes = 4096;
+// Not read from the CPU, since both sides of a one-sided run must agree on the layout.
+constexpr size_t kColdBytes = 512 << 20;
+
+size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+}  // namespace
+
+Buffers::Buffers(const Client& client, const Plan& plan)
+    : size_bytes_(plan.operation_bytes()),
+      stride_bytes_(RoundUp(std::max<size_t>(size_bytes_, 1), kCacheLineBytes)) {
+  const uint64_t slots = std::bit_ceil(std::max<uint64_t>(
+      plan.verify ? plan.window : 1, plan.cold ? kColdBytes / stride_bytes_ : 1));
+  slot_mask_ = slots - 1;
+
+  const size_t bytes = RoundUp(slots * stride_bytes_, kPageBytes);
+  if (plan.region) {
+    region_ = client.AllocateRegion(bytes);
+    all_ = region_.bytes();
+  } else {
+    heap_.reset(static_cast<std::byte*>(std::aligned_alloc(kPageBytes, bytes)));
+    if (!heap_) {
+      throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " bytes");
+    }
+    all_ = {heap_.get(), bytes};
+  }
+  // Untouched pages would all be the kernel's one page of zeros, and fault during the run.
+  WritePattern(2 * kMaxCount - 1, all_);
+}
+
+}  // namespace wharf::tools
