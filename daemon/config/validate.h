@@ -1,0 +1,31 @@
+// The rules that the schema cannot state, and the defaults. Files and live changes both pass here.
+#ifndef WHARF_DAEMON_CONFIG_VALIDATE_H_
+#define WHARF_DAEMON_CONFIG_VALIDATE_H_
+
+#include <optional>
+#include <string>
+
+#include "daemon/config/settings.h"
+#include "daemon/engine/policy.h"
+#include "proto/wharf/v1/config.pb.h"
+
+namespace wharf::daemon {
+
+struct Problem {
+  Key key;  // From the message that was checked.
+  std::string message;
+};
+
+// Each returns the first problem. None looks at this machine, so a file can be checked anywhere.
+std::optional<Problem> Validate(const v1::Config& config);
+std::optional<Problem> Validate(const v1::Policy& policy);
+
+const Settings& DefaultPolicy();
+
+// The next two take a valid policy.
+v1::Policy WithDefaults(const v1::Policy& policy);
+Policy ToEnginePolicy(const v1::Policy& policy);
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_CONFIG_VALIDATE_H_
