@@ -1,0 +1,60 @@
+#ifndef WHARF_DAEMON_CONTROL_LIVE_POLICY_H_
+#define WHARF_DAEMON_CONTROL_LIVE_POLICY_H_
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "daemon/config/settings.h"
+#include "proto/wharf/v1/control.pb.h"
+
+namespace wharf::daemon {
+
+// The policy in force: the config file's, and the live changes made to it. A change is checked
+// whole, then stored, then published, so what anyone has seen in force survives a crash.
+// Every method is safe from any thread.
+class LivePolicy {
+ public:
+  // Called with the lock held, which keeps revisions in order, and never from Open().
+  struct Hooks {
+    std::function<std::set<std::string>()> classes_in_use;
+    // Gets the policy with its defaults.
+    std::function<void(const v1::Policy&)> publish;
+  };
+
+  // The caller holds the lock of `state_dir`. `file` is the config file's policy.
+  static absl::StatusOr<std::unique_ptr<LivePolicy>> Open(const std::filesystem::path& state_dir,
+                                                          const v1::Policy& file, Hooks hooks);
+
+  v1::PolicyState Get() const;
+  v1::PolicyHistory History() const;
+
+  absl::StatusOr<v1::PolicyRevision> Change(const v1::ChangePolicyRequest& request);
+  // Each key that has changed in the config file loses its live value.
+  absl::Status Reload(const v1::Policy& file);
+
+ private:
+  explicit LivePolicy(std::filesystem::path path) : path_(std::move(path)) {}
+
+  const v1::StoredPolicy::Entry& current() const { return *stored_.history().rbegin(); }
+  absl::StatusOr<Settings> Propose(const v1::ChangePolicyRequest& request) const;
+  // The next entry of the history, which has no differences if `settings` are in force already.
+  absl::StatusOr<v1::StoredPolicy::Entry> Prepare(const Settings& settings,
+                                                  const std::string& cause) const;
+  absl::Status Commit(const v1::StoredPolicy::Entry& entry, const v1::Policy& file);
+
+  const std::filesystem::path path_;
+  Hooks hooks_{.classes_in_use = [] { return std::set<std::string>(); },
+               .publish = [](const v1::Policy&) {}};
+  mutable std::mutex mutex_;
+  v1::StoredPolicy stored_;  // Its history is never empty.
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_CONTROL_LIVE_POLICY_H_

@@ -1,0 +1,27 @@
+// What each kind of change makes of a policy. A policy here is Settings without the defaults.
+#ifndef WHARF_DAEMON_CONTROL_POLICY_CHANGE_H_
+#define WHARF_DAEMON_CONTROL_POLICY_CHANGE_H_
+
+#include "absl/status/statusor.h"
+#include "daemon/config/settings.h"
+#include "proto/wharf/v1/control.pb.h"
+
+namespace wharf::daemon {
+
+// Leaves out the built-in classes' own keys, which say nothing.
+Settings ToSettings(const v1::Policy& policy);
+// Fails unless the policy is valid.
+absl::StatusOr<v1::Policy> ToPolicy(const Settings& settings);
+
+absl::StatusOr<Settings> Updated(Settings current, const v1::ChangePolicyRequest::Update& update);
+absl::StatusOr<Settings> Edited(Settings current, const Settings& file,
+                                const v1::ChangePolicyRequest::Edit& edit);
+// Takes over each key that differs between the two files, and keeps the live changes to all others.
+Settings Rebased(Settings current, const Settings& old_file, const Settings& new_file);
+
+google::protobuf::RepeatedPtrField<v1::Difference> Differences(const Settings& before,
+                                                               const Settings& after);
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_CONTROL_POLICY_CHANGE_H_

@@ -1,0 +1,119 @@
+#include "daemon/control/views.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "proto/text/printable.h"
+
+namespace wharf::daemon {
+namespace {
+
+// By peer, then by class.
+std::vector<LinkReport> SortedLinks(const Report& report) {
+  std::vector<LinkReport> links = report.links;
+  std::ranges::sort(links, {}, [](const LinkReport& link) {
+    return std::tie(link.peer.name, link.peer.node_id, link.traffic_class);
+  });
+  return links;
+}
+
+}  // namespace
+
+v1::DeviceList ViewDevices(const std::vector<verbs::DeviceReport>& devices) {
+  v1::DeviceList list;
+  for (const verbs::DeviceReport& device : devices) {
+    v1::DeviceList::Device& view = *list.add_devices();
+    view.set_name(Printable(device.device));
+    view.set_port(device.port);
+    view.set_state(device.state);
+    view.set_link_layer(device.link_layer);
+    view.set_mtu_bytes(device.mtu_bytes);
+    view.set_netdev(Printable(device.netdev));
+    for (const verbs::GidReport& gid : device.gids) {
+      v1::DeviceList::Gid& gid_view = *view.add_gids();
+      gid_view.set_index(gid.index);
+      gid_view.set_gid(gid.gid);
+      gid_view.set_type(gid.type);
+    }
+    if (device.traffic_class_override) {
+      view.set_traffic_class_override(*device.traffic_class_override);
+    }
+    view.set_error(Printable(device.error));
+  }
+  return list;
+}
+
+v1::ClientList ViewClients(const Report& report) {
+  v1::ClientList list;
+  for (const ClientReport& client : report.clients) {
+    v1::ClientList::Client& view = *list.add_clients();
+    view.set_id(client.id);
+    view.set_pid(static_cast<uint32_t>(client.pid));
+    view.set_uid(client.uid);
+    view.set_command(Printable(client.command));
+    view.set_tenant(Printable(client.tenant));
+    view.set_workers(static_cast<uint32_t>(client.workers));
+    view.set_channels(static_cast<uint32_t>(client.channels));
+    view.set_endpoints(static_cast<uint32_t>(client.endpoints));
+    view.set_regions(static_cast<uint32_t>(client.regions));
+    view.set_region_bytes(client.region_bytes);
+    for (const std::string& listener : client.listeners) {
+      view.add_listeners(Printable(listener));
+    }
+  }
+  return list;
+}
+
+v1::PeerList ViewPeers(const Report& report) {
+  v1::PeerList list;
+  v1::PeerList::Peer* view = nullptr;
+  for (const LinkReport& link : SortedLinks(report)) {
+    const std::string node_id = absl::StrCat(absl::Hex(link.peer.node_id, absl::kZeroPad16));
+    if (view == nullptr || view->node_id() != node_id) {
+      view = list.add_peers();
+      view->set_name(Printable(link.peer.name));
+      view->set_node_id(node_id);
+      view->set_address(Printable(link.peer.address));
+    }
+    view->set_links(view->links() + 1);
+    view->set_links_up(view->links_up() + (link.up ? 1 : 0));
+    view->set_channels(view->channels() + static_cast<uint32_t>(link.channels));
+    view->set_bytes_sent(view->bytes_sent() + link.bytes_sent);
+    view->set_bytes_received(view->bytes_received() + link.bytes_received);
+    if (!link.last_error.empty()) {
+      view->set_last_error(Printable(link.last_error));
+    }
+  }
+  return list;
+}
+
+v1::LaneList ViewLanes(const Report& report) {
+  v1::LaneList list;
+  for (const LinkReport& link : SortedLinks(report)) {
+    v1::LaneList::Lane& view = *list.add_lanes();
+    view.set_peer(Printable(link.peer.name));
+    view.set_peer_address(Printable(link.peer.address));
+    view.set_traffic_class(Printable(link.traffic_class));
+    view.set_up(link.up);
+    if (link.lane) {
+      view.set_transport(link.lane->transport);
+      view.set_device(Printable(link.lane->device));
+      view.set_local(Printable(link.lane->local));
+      view.set_remote(Printable(link.lane->remote));
+      view.set_mtu_bytes(link.lane->mtu_bytes);
+      view.set_dscp(link.lane->dscp);
+      view.set_peer_dscp(link.peer_dscp);
+    }
+    view.set_epoch(link.epoch);
+    view.set_channels(static_cast<uint32_t>(link.channels));
+    view.set_bytes_sent(link.bytes_sent);
+    view.set_bytes_received(link.bytes_received);
+    view.set_unacknowledged_bytes(link.unacknowledged_bytes);
+    view.set_last_error(Printable(link.last_error));
+  }
+  return list;
+}
+
+}  // namespace wharf::daemon

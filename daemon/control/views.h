@@ -1,0 +1,20 @@
+// The daemon's reports as the control services' messages.
+#ifndef WHARF_DAEMON_CONTROL_VIEWS_H_
+#define WHARF_DAEMON_CONTROL_VIEWS_H_
+
+#include <vector>
+
+#include "daemon/engine/report.h"
+#include "proto/wharf/v1/control.pb.h"
+#include "transport/verbs/device_report.h"
+
+namespace wharf::daemon {
+
+v1::DeviceList ViewDevices(const std::vector<verbs::DeviceReport>& devices);
+v1::ClientList ViewClients(const Report& report);
+v1::PeerList ViewPeers(const Report& report);
+v1::LaneList ViewLanes(const Report& report);
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_CONTROL_VIEWS_H_

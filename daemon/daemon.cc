@@ -1,0 +1,270 @@
+#include "daemon/daemon.h"
+
+#include <grp.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/config/config_file.h"
+#include "daemon/config/listen.h"
+#include "daemon/config/validate.h"
+#include "daemon/control/control_server.h"
+#include "daemon/control/live_policy.h"
+#include "daemon/credentials/credentials.h"
+#include "daemon/data_plane/data_plane.h"
+#include "daemon/directories.h"
+#include "daemon/logging.h"
+#include "daemon/peers/peer_service.h"
+#include "proto/version.h"
+#include "transport/os/random.h"
+
+namespace wharf::daemon {
+namespace {
+
+absl::StatusOr<v1::Config> ReadConfig(const Flags& flags) {
+  return flags.config_file.empty() ? v1::Config() : LoadConfig(flags.config_file);
+}
+
+std::string HostName() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+// Each client costs descriptors, and each region locked memory.
+void RaiseSoftLimits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      limit.rlim_cur = limit.rlim_max;
+      setrlimit(resource, &limit);
+    }
+  }
+}
+
+template <typename T>
+absl::Status MoveInto(T& target, absl::StatusOr<T> result) {
+  if (!result.ok()) {
+    return result.status();
+  }
+  target = *std::move(result);
+  return absl::OkStatus();
+}
+
+// Owns the daemon's parts, and connects them.
+class Daemon {
+ public:
+  explicit Daemon(Flags flags) : flags_(std::move(flags)) {}
+
+  ~Daemon() {
+    control_.reset();
+    if (peers_) {
+      peers_->Shutdown();
+    }
+  }
+
+  // The control sockets come last: once they answer, clients can attach and peers can dial.
+  absl::Status Start() {
+    for (const auto step : {&Daemon::Configure, &Daemon::CreatePeerService, &Daemon::StartDataPlane,
+                            &Daemon::StartControl}) {
+      if (absl::Status status = (this->*step)(); !status.ok()) {
+        return status;
+      }
+    }
+    spdlog::info("wharfd {} is ready in {}, {}", kRelease, directories_.runtime.native(),
+                 peers_ ? "listening on " + address_ : "with no network port");
+    return absl::OkStatus();
+  }
+
+  void Reload() {
+    const absl::StatusOr<v1::Config> config = ReadConfig(flags_);
+    const absl::Status status = config.ok() ? policy_->Reload(config->policy()) : config.status();
+    if (!status.ok()) {
+      spdlog::error("keeping the policy in force: {}", std::string(status.message()));
+    } else if (config->node().SerializeAsString() != config_.node().SerializeAsString()) {
+      spdlog::warn("reread the config; its changes to [node] need a restart");
+    } else {
+      spdlog::info("reread the config");
+    }
+  }
+
+ private:
+  absl::Status Configure() {
+    if (absl::Status read = MoveInto(config_, ReadConfig(flags_)); !read.ok()) {
+      return read;
+    }
+    name_ = config_.node().has_name() ? config_.node().name() : HostName();
+    if (config_.node().has_admin_group()) {
+      const group* admins = getgrnam(config_.node().admin_group().c_str());
+      if (admins == nullptr) {
+        return absl::NotFoundError(absl::StrCat("node.admin_group: this machine has no group \"",
+                                                config_.node().admin_group(), "\""));
+      }
+      admin_group_ = admins->gr_gid;
+    }
+    if (absl::Status claimed =
+            MoveInto(directories_, Directories::Claim(flags_.runtime_dir, flags_.state_dir));
+        !claimed.ok()) {
+      return claimed;
+    }
+    LivePolicy::Hooks hooks{.classes_in_use = [this] { return ClassesInUse(); },
+                            .publish = [this](const v1::Policy& policy) { Publish(policy); }};
+    if (absl::Status opened = MoveInto(
+            policy_, LivePolicy::Open(directories_.state, config_.policy(), std::move(hooks)));
+        !opened.ok()) {
+      return opened;
+    }
+    const v1::PolicyState state = policy_->Get();
+    SetLogLevel(state.policy().log().level());
+    first_policy_ = std::make_shared<const Policy>(ToEnginePolicy(state.policy()));
+    if (!state.overrides().empty()) {
+      spdlog::info("live changes from {} override the config; see `wharfctl policy diff`",
+                   directories_.state.native());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CreatePeerService() {
+    const v1::Node& node = config_.node();
+    if (!node.has_listen()) {
+      return absl::OkStatus();
+    }
+    const absl::StatusOr<NodeAddress> address = ListenSpec::Parse(node.listen())->Resolve();
+    if (!address.ok()) {
+      return {address.status().code(), absl::StrCat("node.listen: ", address.status().message())};
+    }
+    const absl::StatusOr<Credentials> credentials = LoadCredentials(
+        std::filesystem::path(flags_.config_file).parent_path() / node.credentials());
+    if (!credentials.ok()) {
+      return {credentials.status().code(),
+              absl::StrCat("node.credentials: ", credentials.status().message())};
+    }
+    address_ = address->ToString();
+    const uint32_t tcp_port = node.has_tcp_port() ? node.tcp_port() : address->port + 1U;
+    return MoveInto(peers_, PeerService::Create({
+                                .node_id = node_id_,
+                                .node_name = name_,
+                                .listen_host = address->host,
+                                .listen_port = address->port,
+                                .tcp_lane_port = static_cast<uint16_t>(tcp_port),
+                                .ca_pem = credentials->ca_pem,
+                                .certificate_pem = credentials->certificate_pem,
+                                .private_key_pem = credentials->private_key_pem,
+                                .transports = {node.transports().begin(), node.transports().end()},
+                                .devices = {node.devices().begin(), node.devices().end()},
+                                .policy = first_policy_,
+                            }));
+  }
+
+  absl::Status StartDataPlane() {
+    absl::Status started =
+        MoveInto(data_plane_, DataPlane::Start({
+                                  .runtime_dir = directories_.runtime,
+                                  .node_id = node_id_,
+                                  .address = address_,
+                                  .policy = first_policy_,
+                                  .dialer = peers_.get(),
+                                  .registrar = peers_ ? peers_->registrar() : nullptr,
+                              }));
+    if (!started.ok() || !peers_) {
+      return started;
+    }
+    return peers_->Serve(
+        [this](EstablishedLane lane) { data_plane_->AcceptLane(std::move(lane)); });
+  }
+
+  absl::Status StartControl() {
+    return MoveInto(control_, ControlServer::Start({
+                                  .runtime_dir = directories_.runtime,
+                                  .admin_group = admin_group_,
+                                  .node_id = node_id_,
+                                  .node_name = name_,
+                                  .address = address_,
+                                  .config_file = flags_.config_file,
+                                  .policy = policy_.get(),
+                                  .report = [this] { return GetReport(); },
+                                  .devices = ListDevices,
+                              }));
+  }
+
+  Report GetReport() {
+    Report report = data_plane_->GetReport();
+    if (peers_) {
+      report.counters.merge(peers_->Counters());
+    }
+    return report;
+  }
+
+  std::set<std::string> ClassesInUse() {
+    std::set<std::string> names;
+    for (const LinkReport& link : data_plane_->GetReport().links) {
+      if (link.channels > 0) {
+        names.insert(link.traffic_class);
+      }
+    }
+    return names;
+  }
+
+  // The peer service first: the data plane dials again at once, and that lane needs the new marks.
+  void Publish(const v1::Policy& policy) {
+    SetLogLevel(policy.log().level());
+    const auto snapshot = std::make_shared<const Policy>(ToEnginePolicy(policy));
+    if (peers_) {
+      peers_->SetPolicy(snapshot);
+    }
+    data_plane_->SetPolicy(snapshot);
+  }
+
+  const Flags flags_;
+  const uint64_t node_id_ = RandomId();
+  v1::Config config_;  // As at the start.
+  std::string name_;
+  std::string address_;
+  std::optional<gid_t> admin_group_;
+  std::shared_ptr<const Policy> first_policy_;
+
+  // Destroyed bottom-up: the lanes go before the service that built them, and the locks last.
+  Directories directories_;
+  std::unique_ptr<LivePolicy> policy_;
+  std::unique_ptr<PeerService> peers_;  // Null without a network port.
+  std::unique_ptr<DataPlane> data_plane_;
+  std::unique_ptr<ControlServer> control_;
+};
+
+}  // namespace
+
+absl::Status CheckConfig(const Flags& flags) { return ReadConfig(flags).status(); }
+
+absl::Status Run(const Flags& flags) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    sigaddset(&signals, number);
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  signal(SIGPIPE, SIG_IGN);
+  RaiseSoftLimits();
+  StartLogging();
+
+  Daemon daemon(flags);
+  if (absl::Status started = daemon.Start(); !started.ok()) {
+    return started;
+  }
+  sd_notify(0, "READY=1");
+
+  int received = 0;
+  while (sigwait(&signals, &received) == 0 && received == SIGHUP) {
+    daemon.Reload();
+  }
+  spdlog::info("stopping on SIG{}", sigabbrev_np(received));
+  sd_notify(0, "STOPPING=1");
+  return absl::OkStatus();
+}
+
+}  // namespace wharf::daemon

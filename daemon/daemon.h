@@ -1,0 +1,25 @@
+#ifndef WHARF_DAEMON_DAEMON_H_
+#define WHARF_DAEMON_DAEMON_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace wharf::daemon {
+
+struct Flags {
+  std::string config_file;  // Empty for none.
+  std::string runtime_dir;  // These two are empty for the default.
+  std::string state_dir;
+};
+
+// Checks the file by itself, whatever machine this is.
+absl::Status CheckConfig(const Flags& flags);
+
+// Serves until SIGTERM or SIGINT, and rereads the config file on SIGHUP. No other thread may exist
+// yet, since it would take those signals.
+absl::Status Run(const Flags& flags);
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_DAEMON_H_

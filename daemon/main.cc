@@ -1,0 +1,62 @@
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <exception>
+#include <iostream>
+#include <string>
+
+#include "daemon/daemon.h"
+#include "proto/text/printable.h"
+#include "proto/version.h"
+
+namespace wharf::daemon {
+namespace {
+
+constexpr const char* kSystemConfigFile = "/etc/wharf/wharfd.toml";
+
+int Main(int argc, char** argv) {
+  Flags flags;
+  bool check_only = false;
+  CLI::App app("Wharf's per-node RDMA daemon.", "wharfd");
+  app.add_option("--config", flags.config_file,
+                 std::string("The config file. Default: ") + kSystemConfigFile + ", if it exists")
+      ->type_name("FILE");
+  app.add_option("--runtime-dir", flags.runtime_dir,
+                 "Where the sockets go. Default: $WHARF_RUNTIME_DIR, else /run/wharf for root, "
+                 "else $XDG_RUNTIME_DIR/wharf")
+      ->type_name("DIR");
+  app.add_option("--state-dir", flags.state_dir,
+                 "Where live policy is stored. Default: /var/lib/wharf for root, else "
+                 "~/.local/state/wharf; with a runtime directory of its own, state/ in there")
+      ->type_name("DIR");
+  app.add_flag("--check-config", check_only, "Check the config file and exit");
+  app.set_version_flag("--version", "wharfd " + std::string(kRelease));
+  CLI11_PARSE(app, argc, argv);
+
+  if (flags.config_file.empty() && (check_only || access(kSystemConfigFile, F_OK) == 0)) {
+    flags.config_file = kSystemConfigFile;
+  }
+  const absl::Status status = check_only ? CheckConfig(flags) : Run(flags);
+  if (!status.ok()) {
+    std::cerr << "wharfd: " << Printable(std::string(status.message())) << "\n";
+    return 1;
+  }
+  if (check_only) {
+    std::cout << Printable(flags.config_file) << " is valid\n";
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace wharf::daemon
+
+int main(int argc, char** argv) {
+  try {
+    return wharf::daemon::Main(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "wharfd: " << error.what() << "\n";
+    return 1;
+  }
+}
