@@ -5,17 +5,21 @@ install_tree(
     name = "prefix",
     binaries = {
         "//client:libwharf.so.0": "lib",
+        "//client/control:libwharf_control.so.0": "lib",
         "//client/tools:wharf-cat": "bin",
         "//client/tools:wharf-perf": "bin",
-        "//client/tools:wharfctl": "bin",
+        "//client/tools/wharfctl": "bin",
         "//daemon:wharfd": "bin",
     },
     files = {
         "wharf.pc": "lib/pkgconfig",
         "wharfd.toml": "share/wharf",
         "//client:public_headers": "include/wharf",
+        "//client/control:public_headers": "include/wharf",
+        "//client/control:wharf-control.pc": "lib/pkgconfig",
         "//proto:public_headers": "include/wharf",
-        "//proto:schemas": "share/wharf/proto",
+        "//proto/wharf/v1:public_headers": "include/proto/wharf/v1",
+        "//proto/wharf/v1:schemas": "share/wharf/proto/wharf/v1",
     },
     visibility = ["//tests:__subpackages__"],
 )

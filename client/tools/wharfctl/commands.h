@@ -1,0 +1,45 @@
+#ifndef WHARF_CLIENT_TOOLS_WHARFCTL_COMMANDS_H_
+#define WHARF_CLIENT_TOOLS_WHARFCTL_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace wharf::ctl {
+
+struct Arguments {
+  std::string runtime_dir;
+  bool json = false;
+  bool dry_run = false;
+  std::optional<uint64_t> if_revision;
+  std::optional<uint64_t> revision;
+  std::vector<std::string> words;  // KEY or KEY=VALUE.
+  std::string path;
+};
+
+// Each command returns what it has to print.
+using Output = absl::StatusOr<std::string>;
+
+Output ShowStatus(const Arguments& arguments);
+Output ShowDevices(const Arguments& arguments);
+Output ShowClients(const Arguments& arguments);
+Output ShowPeers(const Arguments& arguments);
+Output ShowLanes(const Arguments& arguments);
+Output ShowStats(const Arguments& arguments);
+
+Output ShowPolicy(const Arguments& arguments);
+Output ShowPolicyHistory(const Arguments& arguments);
+Output DiffPolicy(const Arguments& arguments);
+Output SetPolicy(const Arguments& arguments);
+Output UnsetPolicy(const Arguments& arguments);
+Output ApplyPolicy(const Arguments& arguments);
+Output RollBackPolicy(const Arguments& arguments);
+
+Output WriteCredentials(const Arguments& arguments);
+
+}  // namespace wharf::ctl
+
+#endif  // WHARF_CLIENT_TOOLS_WHARFCTL_COMMANDS_H_

@@ -1,0 +1,108 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <exception>
+#include <iostream>
+#include <string>
+
+#include "client/tools/wharfctl/commands.h"
+#include "proto/text/printable.h"
+#include "proto/version.h"
+
+namespace wharf::ctl {
+namespace {
+
+using Command = Output (*)(const Arguments&);
+
+class CommandLine {
+ public:
+  CommandLine() {
+    // Subcommands inherit this, so a global option can come after them.
+    app_.fallthrough();
+    app_.require_subcommand(0, 1);
+    app_.add_option("--runtime-dir", arguments_.runtime_dir,
+                    "The daemon's. Default: $WHARF_RUNTIME_DIR, else /run/wharf, else "
+                    "$XDG_RUNTIME_DIR/wharf")
+        ->type_name("DIR");
+    app_.add_flag("--json", arguments_.json, "Print JSON");
+    app_.set_version_flag("--version", "wharfctl " + std::string(kRelease));
+
+    Add(app_, "status", "Show the daemon", ShowStatus);
+    Add(app_, "devices", "List the RDMA ports and their GIDs", ShowDevices);
+    Add(app_, "clients", "List the attached processes (admin)", ShowClients);
+    Add(app_, "peers", "List the connected nodes", ShowPeers);
+    Add(app_, "lanes", "List what carries each class to each peer", ShowLanes);
+    Add(app_, "stats", "Show the counters", ShowStats);
+    AddPolicyCommands(*app_.add_subcommand("policy", "Show or change the live policy"));
+    Add(*app_.add_subcommand("credentials", "Manage a cluster's credentials"), "create",
+        "Create them; then copy DIR to each node", WriteCredentials)
+        .add_option("DIR", arguments_.path)
+        ->required();
+  }
+
+  int Run(int argc, char** argv) {
+    CLI11_PARSE(app_, argc, argv);
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return 1;
+    }
+    const Output output = command_(arguments_);
+    if (!output.ok()) {
+      std::cerr << "wharfctl: " << Printable(std::string(output.status().message())) << "\n";
+      return 1;
+    }
+    if (!(std::cout << *output << std::flush)) {
+      std::cerr << "wharfctl: cannot write to standard output\n";
+      return 1;
+    }
+    return 0;
+  }
+
+ private:
+  CLI::App& Add(CLI::App& parent, const char* name, const char* help, Command command) {
+    return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+  }
+
+  CLI::App& AddChange(CLI::App& policy, const char* name, const char* help, Command command) {
+    CLI::App& change = Add(policy, name, help, command);
+    change.add_flag("--dry-run", arguments_.dry_run,
+                    "Check and show the change, but do not make it");
+    change.add_option("--if-revision", arguments_.if_revision, "Fail unless this one is in force");
+    return change;
+  }
+
+  void AddPolicyCommands(CLI::App& policy) {
+    Add(policy, "show", "Show each value and its origin", ShowPolicy);
+    Add(policy, "history", "List the recent revisions", ShowPolicyHistory);
+    Add(policy, "diff", "Show the live changes, or what applying FILE would change", DiffPolicy)
+        .add_option("FILE", arguments_.path);
+    AddChange(policy, "set", "Change values, all or none (admin)", SetPolicy)
+        .add_option("SETTING", arguments_.words, "KEY=VALUE")
+        ->required();
+    AddChange(policy, "unset", "Drop live values, or delete classes (admin)", UnsetPolicy)
+        .add_option("KEY", arguments_.words)
+        ->required();
+    AddChange(policy, "apply", "Replace the policy by a config file's (admin)", ApplyPolicy)
+        .add_option("FILE", arguments_.path)
+        ->required();
+    AddChange(policy, "rollback", "Return to the previous revision, or another (admin)",
+              RollBackPolicy)
+        .add_option("REVISION", arguments_.revision);
+  }
+
+  CLI::App app_{"Inspects and configures this node's wharfd.", "wharfctl"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace wharf::ctl
+
+int main(int argc, char** argv) {
+  try {
+    return wharf::ctl::CommandLine().Run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "wharfctl: " << error.what() << "\n";
+    return 1;
+  }
+}

@@ -1,0 +1,177 @@
+#include "client/tools/wharfctl/render.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include <cstdint>
+#include <map>
+#include <stdexcept>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "absl/time/time.h"
+#include "client/tools/wharfctl/table.h"
+
+namespace wharf::ctl {
+namespace {
+
+std::map<std::string, uint64_t> Sorted(const v1::Stats& stats) {
+  return {stats.counters().begin(), stats.counters().end()};
+}
+
+}  // namespace
+
+std::string ToText(const v1::NodeStatus& status) {
+  Table table;
+  table.AddRow({"name", status.name()});
+  table.AddRow({"node id", status.node_id()});
+  table.AddRow({"address", status.address().empty() ? "none (this node only)" : status.address()});
+  table.AddRow({"version", status.version()});
+  table.AddRow({"pid", status.pid()});
+  table.AddRow({"uptime", absl::FormatDuration(absl::Seconds(status.uptime().seconds()))});
+  table.AddRow({"config file", status.config_file()});
+  table.AddRow({"policy revision", status.policy_revision()});
+  table.AddRow({"clients", status.clients()});
+  table.AddRow({"peers", status.peers()});
+  table.AddRow({"lanes", status.lanes()});
+  return table.ToString();
+}
+
+std::string ToText(const v1::DeviceList& list) {
+  Table table;
+  std::string notes = list.devices().empty() ? "This node has no RDMA device.\n" : "";
+  table.AddRow({"DEVICE", "PORT", "STATE", "LINK", "MTU", "NETDEV", "INDEX", "TYPE", "GID"});
+  for (const v1::DeviceList::Device& device : list.devices()) {
+    const auto add_row = [&](const std::string& index, const v1::DeviceList::Gid& gid) {
+      table.AddRow({device.name(), device.port(), device.state(), device.link_layer(),
+                    device.mtu_bytes(), device.netdev(), index, gid.type(), gid.gid()});
+    };
+    for (const v1::DeviceList::Gid& gid : device.gids()) {
+      add_row(absl::StrCat(gid.index()), gid);
+    }
+    if (device.gids().empty()) {
+      add_row("", {});
+    }
+    if (!device.error().empty()) {
+      absl::StrAppend(&notes, device.name(), ": ", device.error(), "\n");
+    }
+    if (device.has_traffic_class_override()) {
+      absl::StrAppend(&notes, device.name(), ":", device.port(), ": the driver puts DSCP ",
+                      device.traffic_class_override() >> 2,
+                      " on every packet, whatever its class\n");
+    }
+  }
+  return list.devices().empty() ? notes : table.ToString() + notes;
+}
+
+std::string ToText(const v1::ClientList& list) {
+  Table table;
+  table.AddRow({"ID", "PID", "UID", "TENANT", "COMMAND", "WORKERS", "CHANNELS", "ENDPOINTS",
+                "REGIONS", "MEMORY", "LISTENERS"});
+  for (const v1::ClientList::Client& client : list.clients()) {
+    table.AddRow({client.id(), client.pid(), client.uid(), client.tenant(), client.command(),
+                  client.workers(), client.channels(), client.endpoints(), client.regions(),
+                  HumanBytes(client.region_bytes()), absl::StrJoin(client.listeners(), ",")});
+  }
+  return table.ToString();
+}
+
+std::string ToText(const v1::PeerList& list) {
+  Table table;
+  table.AddRow({"PEER", "ADDRESS", "ID", "LINKS-UP", "CHANNELS", "SENT", "RECEIVED", "LAST-ERROR"});
+  for (const v1::PeerList::Peer& peer : list.peers()) {
+    table.AddRow({peer.name(), peer.address(), peer.node_id(),
+                  absl::StrCat(peer.links_up(), "/", peer.links()), peer.channels(),
+                  HumanBytes(peer.bytes_sent()), HumanBytes(peer.bytes_received()),
+                  peer.last_error()});
+  }
+  return table.ToString();
+}
+
+std::string ToText(const v1::LaneList& list) {
+  Table table;
+  table.AddRow({"PEER", "ADDRESS", "CLASS", "STATE", "TRANSPORT", "DEVICE", "DSCP", "PEER-DSCP",
+                "MTU", "EPOCH", "CHANNELS", "SENT", "RECEIVED", "LAST-ERROR"});
+  for (const v1::LaneList::Lane& lane : list.lanes()) {
+    const auto if_known = [&](uint32_t value) {
+      return lane.transport().empty() ? "" : absl::StrCat(value);
+    };
+    table.AddRow({lane.peer(), lane.peer_address(), lane.traffic_class(), lane.up() ? "up" : "down",
+                  lane.transport(), lane.device(), if_known(lane.dscp()),
+                  if_known(lane.peer_dscp()), if_known(lane.mtu_bytes()), lane.epoch(),
+                  lane.channels(), HumanBytes(lane.bytes_sent()), HumanBytes(lane.bytes_received()),
+                  lane.last_error()});
+  }
+  return table.ToString();
+}
+
+std::string ToText(const v1::Stats& stats) {
+  Table table;
+  for (const auto& [name, value] : Sorted(stats)) {
+    table.AddRow({name, value});
+  }
+  return table.ToString();
+}
+
+std::string ToText(const v1::PolicyState& state) {
+  Table table;
+  table.AddRow({"KEY", "VALUE", "ORIGIN"});
+  for (const v1::Setting& setting : state.settings()) {
+    const std::string& origin = v1::Setting::Origin_Name(setting.origin());
+    table.AddRow({setting.key(), setting.value(),
+                  absl::AsciiStrToLower(absl::StripPrefix(origin, "ORIGIN_"))});
+  }
+  return absl::StrCat(table.ToString(), "Revision ", state.revision(), " is in force.\n");
+}
+
+std::string ToText(const v1::PolicyHistory& history) {
+  Table table;
+  table.AddRow({"REVISION", "TIME", "CAUSE", "KEY", "BEFORE", "AFTER"});
+  for (const v1::PolicyRevision& revision : history.revisions()) {
+    const std::string time = absl::FormatTime(
+        "%FT%TZ", absl::FromUnixSeconds(revision.time().seconds()), absl::UTCTimeZone());
+    if (revision.differences().empty()) {
+      table.AddRow({revision.revision(), time, revision.cause(), "", "", ""});
+    }
+    for (const v1::Difference& difference : revision.differences()) {
+      table.AddRow({revision.revision(), time, revision.cause(), difference.key(),
+                    difference.before(), difference.after()});
+    }
+  }
+  return table.ToString();
+}
+
+std::string ToText(const Differences& differences, const char* before, const char* after) {
+  if (differences.empty()) {
+    return "No differences.\n";
+  }
+  Table table;
+  table.AddRow({"KEY", before, after});
+  for (const v1::Difference& difference : differences) {
+    table.AddRow({difference.key(), difference.before(), difference.after()});
+  }
+  return table.ToString();
+}
+
+std::string ToJson(const google::protobuf::Message& message) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  if (const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+      !status.ok()) {
+    throw std::runtime_error(status.ToString());
+  }
+  return json;
+}
+
+std::string ToJson(const v1::Stats& stats) {
+  // A counter's name is an identifier, with nothing to escape.
+  const auto format = [](std::string* json, const auto& counter) {
+    absl::StrAppend(json, "\n \"", counter.first, "\": ", counter.second);
+  };
+  return absl::StrCat("{", absl::StrJoin(Sorted(stats), ",", format), "\n}\n");
+}
+
+}  // namespace wharf::ctl
