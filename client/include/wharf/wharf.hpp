@@ -22,7 +22,8 @@
 #include "wharf/wharf.h"
 
 namespace wharf {
-inline namespace v1 {
+// Keeps these names apart from the library's own at link time.
+inline namespace api {
 
 using Status = wharf_status_t;
 using Event = wharf_event_t;
@@ -465,7 +466,7 @@ class Client {
   std::unique_ptr<wharf_client_t, internal::Deleter<wharf_detach>> client_;
 };
 
-}  // namespace v1
+}  // namespace api
 }  // namespace wharf
 
 #endif  // WHARF_WHARF_HPP_
