@@ -2,10 +2,12 @@
 
 #include <toml++/toml.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string_view>
 
+#include "absl/strings/str_format.h"
 #include "daemon/config/settings.h"
 #include "daemon/config/validate.h"
 #include "daemon/config/words.h"
@@ -16,6 +18,8 @@ namespace wharf::daemon {
 namespace {
 
 constexpr size_t kMaxConfigBytes = size_t{64} << 10;
+// toml++ 3.3 recurses once for each dot in a key, without a limit, and 30,000 overflow the stack.
+constexpr ptrdiff_t kMaxDots = 4096;
 
 // Copies a TOML document into a message, and remembers where each key was.
 class Reader {
@@ -54,7 +58,7 @@ class Reader {
       case KeyType::kDuration:
         // Assign() explains that a number lacks its unit.
         if (const std::optional<double> number = node.value<double>()) {
-          return Assign(config_, key, absl::StrCat(*number));
+          return Assign(config_, key, absl::StrFormat("%.15g", *number));
         }
         [[fallthrough]];
       case KeyType::kString:
@@ -85,6 +89,9 @@ absl::StatusOr<v1::Config> ParseConfig(const std::string& toml, const std::strin
   }
   if (toml.find('\0') != std::string::npos) {
     return Invalid(file_name, " has NUL bytes, as UTF-16 and binary files do; save it as UTF-8");
+  }
+  if (std::ranges::count(toml, '.') > kMaxDots) {
+    return Invalid(file_name, " has more than ", kMaxDots, " dots; no config needs so many");
   }
   toml::table document;
   try {

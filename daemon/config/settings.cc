@@ -192,7 +192,7 @@ absl::Status Assign(Message& root, const Key& key, const std::string& text) {
                            static_cast<ProtoDuration&>(*reflection.MutableMessage(owner, field)));
     case KeyType::kInteger:
       if (!absl::SimpleAtoi(text, &integer)) {
-        return Invalid(Quote(text), " is not a decimal integer from 0 to ", UINT32_MAX);
+        return Invalid(Quote(text), " is not an unsigned 32-bit integer in decimal");
       }
       reflection.SetUInt32(owner, field, integer);
       break;
