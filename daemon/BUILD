@@ -4,7 +4,6 @@ wharf_library(
     name = "directories",
     srcs = ["directories.cc"],
     hdrs = ["directories.h"],
-    visibility = ["//tests:__subpackages__"],
     deps = [
         "//proto:runtime_dir",
         "//transport/os",

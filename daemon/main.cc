@@ -8,7 +8,6 @@
 #include <string>
 
 #include "daemon/daemon.h"
-#include "proto/text/printable.h"
 #include "proto/version.h"
 
 namespace wharf::daemon {
@@ -40,11 +39,11 @@ int Main(int argc, char** argv) {
   }
   const absl::Status status = check_only ? CheckConfig(flags) : Run(flags);
   if (!status.ok()) {
-    std::cerr << "wharfd: " << Printable(std::string(status.message())) << "\n";
+    std::cerr << "wharfd: " << status.message() << "\n";
     return 1;
   }
   if (check_only) {
-    std::cout << Printable(flags.config_file) << " is valid\n";
+    std::cout << flags.config_file << " is valid\n";
   }
   return 0;
 }

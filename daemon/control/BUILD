@@ -44,7 +44,7 @@ wharf_library(
         "//proto/text:printable",
         "//proto/wharf/v1:control_grpc",
         "//transport/os/files",
-        "//transport/verbs:device_report",
+        "//transport/verbs",
         "@system//:absl",
         "@system//:grpc_reflection",
     ],

@@ -76,19 +76,14 @@ v1::PolicyState LivePolicy::Get() const {
   const Settings file = ToSettings(stored_.file());
   const Settings in_force = ToSettings(current().policy());
   v1::PolicyState state;
-  state.set_revision(current().revision().revision());
+  state.set_revision(current_revision());
   *state.mutable_policy() = WithDefaults(current().policy());
   *state.mutable_overrides() = Differences(file, in_force);
   for (const auto& [key, value] : Flatten(state.policy())) {
     v1::Setting& setting = *state.add_settings();
     setting.set_key(FormatKey(key));
     setting.set_value(value);
-    if (std::ranges::count(state.overrides(), setting.key(), &v1::Difference::key) > 0) {
-      setting.set_origin(v1::Setting::ORIGIN_LIVE);
-    } else {
-      setting.set_origin(file.contains(key) ? v1::Setting::ORIGIN_FILE
-                                            : v1::Setting::ORIGIN_DEFAULT);
-    }
+    setting.set_origin(OriginOf(key, in_force, file));
   }
   return state;
 }
@@ -104,7 +99,7 @@ v1::PolicyHistory LivePolicy::History() const {
 
 absl::StatusOr<v1::PolicyRevision> LivePolicy::Change(const Request& request) {
   const std::scoped_lock lock(mutex_);
-  const uint64_t revision = current().revision().revision();
+  const uint64_t revision = current_revision();
   if (request.has_expected_revision() && request.expected_revision() != revision) {
     return absl::AbortedError(absl::StrCat("the policy is at revision ", revision, ", not ",
                                            request.expected_revision(), "; read it again"));
@@ -118,7 +113,7 @@ absl::StatusOr<v1::PolicyRevision> LivePolicy::Change(const Request& request) {
   if (!entry.ok()) {
     return entry.status();
   }
-  if (request.validate_only() || entry->revision().differences().empty()) {
+  if (request.validate_only()) {
     entry->mutable_revision()->set_revision(revision);
   } else if (absl::Status committed = Commit(*entry, stored_.file()); !committed.ok()) {
     return committed;
@@ -150,7 +145,7 @@ absl::StatusOr<Settings> LivePolicy::Propose(const Request& request) const {
     }
     case Request::kRollback: {
       const uint64_t oldest = stored_.history(0).revision().revision();
-      const uint64_t newest = current().revision().revision();
+      const uint64_t newest = current_revision();
       const uint64_t wanted =
           request.rollback().has_revision() ? request.rollback().revision() : newest - 1;
       for (const Entry& entry : stored_.history()) {
@@ -183,7 +178,7 @@ absl::StatusOr<Entry> LivePolicy::Prepare(const Settings& settings,
   Entry entry;
   *entry.mutable_policy() = *policy;
   v1::PolicyRevision& revision = *entry.mutable_revision();
-  revision.set_revision(current().revision().revision() + 1);
+  revision.set_revision(current_revision() + (before == after ? 0 : 1));
   *revision.mutable_time() = TimeUtil::GetCurrentTime();
   revision.set_cause(cause);
   *revision.mutable_differences() = Differences(before, after);
@@ -192,10 +187,11 @@ absl::StatusOr<Entry> LivePolicy::Prepare(const Settings& settings,
 
 absl::Status LivePolicy::Commit(const Entry& entry, const v1::Policy& file) {
   const v1::PolicyRevision& revision = entry.revision();
+  const bool is_new = revision.revision() != current_revision();
   v1::StoredPolicy next = stored_;
   next.set_format_version(kFormatVersion);
   *next.mutable_file() = file;
-  if (!revision.differences().empty()) {
+  if (is_new) {
     *next.add_history() = entry;
   }
   next.mutable_history()->DeleteSubrange(0, std::max(0, next.history_size() - kKeptRevisions));

@@ -1,6 +1,7 @@
 #ifndef WHARF_DAEMON_CONTROL_LIVE_POLICY_H_
 #define WHARF_DAEMON_CONTROL_LIVE_POLICY_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -42,8 +43,9 @@ class LivePolicy {
   explicit LivePolicy(std::filesystem::path path) : path_(std::move(path)) {}
 
   const v1::StoredPolicy::Entry& current() const { return *stored_.history().rbegin(); }
+  uint64_t current_revision() const { return current().revision().revision(); }
   absl::StatusOr<Settings> Propose(const v1::ChangePolicyRequest& request) const;
-  // The next entry of the history, which has no differences if `settings` are in force already.
+  // The next entry of the history. It has the current revision if `settings` are in force already.
   absl::StatusOr<v1::StoredPolicy::Entry> Prepare(const Settings& settings,
                                                   const std::string& cause) const;
   absl::Status Commit(const v1::StoredPolicy::Entry& entry, const v1::Policy& file);

@@ -144,12 +144,22 @@ google::protobuf::RepeatedPtrField<v1::Difference> Differences(const Settings& b
   google::protobuf::RepeatedPtrField<v1::Difference> differences;
   for (const Key& key : KeysThatDiffer(before, after)) {
     const std::string fallback = ValueOf(DefaultPolicy(), key);
-    v1::Difference& difference = *differences.Add();
+    v1::Difference difference;
     difference.set_key(FormatKey(key));
     difference.set_before(ValueOf(before, key, fallback));
     difference.set_after(ValueOf(after, key, fallback));
+    if (difference.before() != difference.after()) {
+      differences.Add(std::move(difference));
+    }
   }
   return differences;
+}
+
+v1::Setting::Origin OriginOf(const Key& key, const Settings& current, const Settings& file) {
+  if (ValueOf(current, key) != ValueOf(file, key)) {
+    return v1::Setting::ORIGIN_LIVE;
+  }
+  return file.contains(key) ? v1::Setting::ORIGIN_FILE : v1::Setting::ORIGIN_DEFAULT;
 }
 
 }  // namespace wharf::daemon

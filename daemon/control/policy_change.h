@@ -19,8 +19,10 @@ absl::StatusOr<Settings> Edited(Settings current, const Settings& file,
 // Takes over each key that differs between the two files, and keeps the live changes to all others.
 Settings Rebased(Settings current, const Settings& old_file, const Settings& new_file);
 
+// In effect: a key that is unset has its default.
 google::protobuf::RepeatedPtrField<v1::Difference> Differences(const Settings& before,
                                                                const Settings& after);
+v1::Setting::Origin OriginOf(const Key& key, const Settings& current, const Settings& file);
 
 }  // namespace wharf::daemon
 

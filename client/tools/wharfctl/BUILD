@@ -4,7 +4,6 @@ wharf_library(
     name = "table",
     srcs = ["table.cc"],
     hdrs = ["table.h"],
-    visibility = ["//tests:__subpackages__"],
     deps = ["@system//:absl"],
 )
 

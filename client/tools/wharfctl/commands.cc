@@ -165,7 +165,7 @@ Output WriteCredentials(const Arguments& arguments) {
   if (!status.ok()) {
     return status;
   }
-  return absl::StrCat("Created credentials in ", Printable(arguments.path),
+  return absl::StrCat("Created credentials in ", arguments.path,
                       ". Copy the directory to each node, and name it in node.credentials.\n");
 }
 

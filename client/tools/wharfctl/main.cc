@@ -6,7 +6,6 @@
 #include <string>
 
 #include "client/tools/wharfctl/commands.h"
-#include "proto/text/printable.h"
 #include "proto/version.h"
 
 namespace wharf::ctl {
@@ -48,7 +47,7 @@ class CommandLine {
     }
     const Output output = command_(arguments_);
     if (!output.ok()) {
-      std::cerr << "wharfctl: " << Printable(std::string(output.status().message())) << "\n";
+      std::cerr << "wharfctl: " << output.status().message() << "\n";
       return 1;
     }
     if (!(std::cout << *output << std::flush)) {
