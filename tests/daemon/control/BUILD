@@ -1,0 +1,19 @@
+load("//deploy/bazel:cc.bzl", "wharf_test")
+
+wharf_test(
+    name = "live_policy_test",
+    srcs = ["live_policy_test.cc"],
+    deps = [
+        "//daemon/control:live_policy",
+        "//tests/support:system",
+    ],
+)
+
+wharf_test(
+    name = "wharfd_test",
+    srcs = ["wharfd_test.cc"],
+    deps = [
+        "//tests/support:node",
+        "//tests/support:system",
+    ],
+)
