@@ -22,7 +22,8 @@ using verbs::GidReport;
 using verbs::ListDevices;
 
 // Shakes hands with other nodes, in both directions, and builds the lanes to them. It must outlive
-// those lanes and every Registration. Every method is safe from any thread.
+// those lanes and every Registration. One thread calls Serve() and Shutdown(); any may call the
+// rest.
 class PeerService final : public Dialer {
  public:
   struct Options {
@@ -50,6 +51,7 @@ class PeerService final : public Dialer {
   // Closes the ports and fails the dials in progress. No callback runs once this has returned.
   void Shutdown();
 
+  // After Shutdown(), does nothing.
   void Dial(std::string address, std::string traffic_class,
             std::function<void(DialResult)> done) override;
 

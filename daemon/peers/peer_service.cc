@@ -1,0 +1,141 @@
+#include "daemon/peers/peer_service.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/peers/handshake.h"
+#include "daemon/peers/tcp_builder.h"
+#include "daemon/peers/thread_group.h"
+
+namespace wharf::daemon {
+namespace {
+
+peer::Node NodeOf(const PeerService::Options& options) {
+  peer::Node node;
+  node.set_id(options.node_id);
+  node.set_name(options.node_name);
+  node.set_host(options.listen_host);
+  node.set_port(options.listen_port);
+  return node;
+}
+
+}  // namespace
+
+struct PeerService::Parts {
+  explicit Parts(const Options& options)
+      : address{options.listen_host, options.listen_port},
+        credentials{options.ca_pem, options.certificate_pem, options.private_key_pem},
+        local(NodeOf(options), options.policy) {}
+
+  absl::Status OpenTransports(const Options& options);
+  HandshakeContext context() { return {local, builders, credentials, stop.get_token()}; }
+
+  const NodeAddress address;
+  const Credentials credentials;
+  LocalNode local;
+  LaneBuilders builders;
+
+  std::atomic<uint64_t> dials = 0;
+  std::atomic<uint64_t> dial_failures = 0;
+  std::atomic<uint64_t> handshakes_accepted = 0;
+  std::atomic<uint64_t> handshakes_refused = 0;
+
+  std::stop_source stop;
+  ThreadGroup dial_threads;
+  std::unique_ptr<RpcServer> server;
+};
+
+absl::Status PeerService::Parts::OpenTransports(const Options& options) {
+  for (const std::string& transport : options.transports) {
+    if (transport != "tcp") {
+      return absl::InvalidArgumentError(
+          absl::StrCat("node.transports: there is no '", transport, "', only tcp"));
+    }
+  }
+  builders.push_back(CreateTcpBuilder({options.listen_host, options.tcp_lane_port}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<PeerService>> PeerService::Create(Options options) {
+  auto parts = std::make_unique<Parts>(options);
+  if (absl::Status opened = parts->OpenTransports(options); !opened.ok()) {
+    return opened;
+  }
+  return std::unique_ptr<PeerService>(new PeerService(std::move(parts)));
+}
+
+PeerService::PeerService(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+PeerService::~PeerService() { Shutdown(); }
+
+absl::Status PeerService::Serve(std::function<void(EstablishedLane)> accept) {
+  for (const auto& builder : parts_->builders) {
+    if (absl::Status listening = builder->Listen(); !listening.ok()) {
+      return listening;
+    }
+  }
+  auto count_and_accept = [this, accept = std::move(accept)](EstablishedLane established) {
+    ++parts_->handshakes_accepted;
+    accept(std::move(established));
+  };
+  auto answer = [this, count_and_accept = std::move(count_and_accept)](IncomingCall& call) {
+    const absl::Status answered = AnswerPeer(parts_->context(), call, count_and_accept);
+    if (!answered.ok() && !parts_->stop.stop_requested()) {
+      ++parts_->handshakes_refused;
+      spdlog::warn("refused a peer: {}", std::string(answered.message()));
+    }
+  };
+  auto server = RpcServer::Start(parts_->address, parts_->credentials, std::move(answer));
+  if (!server.ok()) {
+    return server.status();
+  }
+  parts_->server = *std::move(server);
+  return absl::OkStatus();
+}
+
+void PeerService::Shutdown() {
+  parts_->stop.request_stop();
+  parts_->dial_threads.Close();
+  parts_->server.reset();
+  for (const auto& builder : parts_->builders) {
+    builder->StopListening();
+  }
+}
+
+void PeerService::Dial(std::string address, std::string traffic_class,
+                       std::function<void(DialResult)> done) {
+  auto dial = [this, address = std::move(address), traffic_class = std::move(traffic_class), done] {
+    ++parts_->dials;
+    DialResult result = DialPeer(parts_->context(), address, traffic_class);
+    if (result.status != WHARF_OK) {
+      ++parts_->dial_failures;
+    }
+    done(std::move(result));
+  };
+  if (!parts_->dial_threads.Run(std::move(dial))) {
+    done({.status = WHARF_ERR_SYSTEM,
+          .error = "wharfd cannot start a thread to dial on",
+          .established = {}});
+  }
+}
+
+void PeerService::SetPolicy(std::shared_ptr<const Policy> policy) {
+  parts_->local.SetPolicy(std::move(policy));
+}
+
+MemoryRegistrar* PeerService::registrar() { return nullptr; }
+
+std::map<std::string, uint64_t> PeerService::Counters() const {
+  return {
+      {"dials", parts_->dials},
+      {"dial_failures", parts_->dial_failures},
+      {"handshakes_accepted", parts_->handshakes_accepted},
+      {"handshakes_refused", parts_->handshakes_refused},
+  };
+}
+
+}  // namespace wharf::daemon

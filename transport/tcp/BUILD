@@ -1,0 +1,13 @@
+load("//deploy/bazel:cc.bzl", "wharf_library")
+
+wharf_library(
+    name = "tcp",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//transport:daemon_side"],
+    deps = [
+        "//transport:lane",
+        "//transport/os",
+        "@system//:absl",
+    ],
+)
