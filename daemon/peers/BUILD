@@ -40,7 +40,7 @@ wharf_library(
         "//transport:lane",
         "//transport/os",
         "//transport/tcp",
-        "//transport/verbs:device_report",
+        "//transport/verbs",
         "@system//:absl",
         "@system//:spdlog",
     ],

@@ -1,28 +1,15 @@
 load("//deploy/bazel:cc.bzl", "wharf_library")
 
-package(default_visibility = ["//transport:daemon_side"])
-
 wharf_library(
-    name = "discovery",
-    srcs = [
-        "gid.cc",
-        "port.cc",
-    ],
-    hdrs = [
-        "gid.h",
-        "handles.h",
-        "port.h",
-    ],
+    name = "verbs",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//transport:daemon_side"],
     deps = [
+        "//transport:lane",
         "//transport/os",
         "@system//:absl",
         "@system//:ibverbs",
+        "@system//:spdlog",
     ],
-)
-
-wharf_library(
-    name = "device_report",
-    srcs = ["device_report.cc"],
-    hdrs = ["device_report.h"],
-    deps = [":discovery"],
 )
