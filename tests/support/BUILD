@@ -17,6 +17,7 @@ wharf_library(
         "patience.h",
         "ports.h",
         "process.h",
+        "sanitizers.h",
         "system_call.h",
     ],
     deps = [
@@ -36,6 +37,32 @@ wharf_library(
     deps = [
         ":system",
         "//proto:runtime_dir",
+        "@system//:gtest",
+    ],
+)
+
+wharf_library(
+    name = "bytes",
+    srcs = ["bytes.cc"],
+    hdrs = ["bytes.h"],
+    deps = ["@system//:gtest"],
+)
+
+wharf_library(
+    name = "driver",
+    srcs = [
+        "driver.cc",
+        "test_endpoint.cc",
+    ],
+    hdrs = [
+        "driver.h",
+        "test_endpoint.h",
+    ],
+    deps = [
+        ":bytes",
+        ":node",
+        ":system",
+        "//client:wharf",
         "@system//:gtest",
     ],
 )

@@ -122,9 +122,13 @@ SpawnOptions Node::client_options() const {
 }
 
 Outcome Node::Control(const std::vector<std::string>& arguments) const {
+  return StartControl(arguments).Finish();
+}
+
+Process Node::StartControl(const std::vector<std::string>& arguments) const {
   std::vector<std::string> argv = {ProgramPath(kWharfctl)};
   argv.insert(argv.end(), arguments.begin(), arguments.end());
-  return RunProgram(argv, client_options());
+  return Process::Spawn(argv, client_options());
 }
 
 std::map<std::string, uint64_t> Node::Counters() const {

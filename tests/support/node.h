@@ -56,6 +56,7 @@ class Node {
 
   // Runs wharfctl.
   Outcome Control(const std::vector<std::string>& arguments) const;
+  Process StartControl(const std::vector<std::string>& arguments) const;
   std::map<std::string, uint64_t> Counters() const;
   // Throws if there is no such counter.
   uint64_t Counter(const std::string& name) const;

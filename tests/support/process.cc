@@ -35,9 +35,14 @@ void Redirect(int descriptor, const std::string& path, int flags) {
   CheckCall(dup2(file.get(), descriptor), "dup2");
 }
 
+[[noreturn]] void Exit(int status) {
+  std::fflush(nullptr);
+  _exit(status);
+}
+
 }  // namespace
 
-Process Process::Start(const std::function<int()>& child_main) {
+Process Process::Fork(const std::function<void()>& body) {
   Process process;
   process.output_ = MakeCapture();
   process.errors_ = MakeCapture();
@@ -48,24 +53,23 @@ Process Process::Start(const std::function<int()>& child_main) {
     return process;
   }
 
-  int status = EXIT_FAILURE;
   try {
     CheckCall(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
     CheckCall(dup2(process.output_.get(), STDOUT_FILENO), "dup2");
     CheckCall(dup2(process.errors_.get(), STDERR_FILENO), "dup2");
     // Zero: the parent is outside this PID namespace.
     if (getppid() == parent || getppid() == 0) {
-      status = child_main();
+      body();
+      ExitForked();
     }
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
   }
-  std::fflush(nullptr);
-  _exit(status);
+  Exit(EXIT_FAILURE);
 }
 
 Process Process::Spawn(const std::vector<std::string>& argv, const SpawnOptions& options) {
-  return Start([&] {
+  return Fork([&] {
     Redirect(STDIN_FILENO, options.input_file, O_RDONLY);
     if (!options.output_file.empty()) {
       Redirect(STDOUT_FILENO, options.output_file, O_WRONLY | O_CREAT | O_TRUNC);
@@ -79,16 +83,11 @@ Process Process::Spawn(const std::vector<std::string>& argv, const SpawnOptions&
       arguments.push_back(const_cast<char*>(argument.c_str()));
     }
     arguments.push_back(nullptr);
-    return CheckCall(execvp(arguments[0], arguments.data()), arguments[0]);
+    CheckCall(execvp(arguments[0], arguments.data()), arguments[0]);
   });
 }
 
-Process Process::Fork(const std::function<void()>& body) {
-  return Start([&] {
-    body();
-    return testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS;
-  });
-}
+void Process::ExitForked() { Exit(testing::Test::HasFailure() ? EXIT_FAILURE : EXIT_SUCCESS); }
 
 Process::Process(Process&& other) noexcept
     : pid_(std::exchange(other.pid_, 0)),
@@ -149,8 +148,7 @@ std::string Process::output() const { return ReadCapture(output_); }
 std::string Process::errors() const { return ReadCapture(errors_); }
 
 Outcome RunProgram(const std::vector<std::string>& argv, const SpawnOptions& options) {
-  Process process = Process::Spawn(argv, options);
-  return {.status = process.Wait(), .output = process.output(), .errors = process.errors()};
+  return Process::Spawn(argv, options).Finish();
 }
 
 std::string ProgramPath(const std::string& path_in_tree) {

@@ -22,6 +22,12 @@ struct SpawnOptions {
   std::string output_file{};  // Default: kept for Process::output().
 };
 
+struct Outcome {
+  int status = 0;
+  std::string output;
+  std::string errors;
+};
+
 // Owns a child. It is killed with this object, or when the thread that started it ends.
 class Process {
  public:
@@ -30,6 +36,8 @@ class Process {
   // Runs `body` in a copy of this process, which then exits without running any destructor: with
   // 1 if the body threw or failed an expectation, else with 0.
   static Process Fork(const std::function<void()>& body);
+  // Ends such a copy in the same way, from inside its body.
+  [[noreturn]] static void ExitForked();
 
   Process(Process&& other) noexcept;
   Process& operator=(Process other) noexcept;
@@ -48,6 +56,7 @@ class Process {
   std::optional<int> TryWait(Duration timeout = {});
   // Throws if the child is still running after the timeout.
   int Wait(Duration timeout = kPatience);
+  Outcome Finish() { return {.status = Wait(), .output = output(), .errors = errors()}; }
 
   // What it has written so far.
   std::string output() const;
@@ -55,18 +64,11 @@ class Process {
 
  private:
   Process() = default;
-  static Process Start(const std::function<int()>& child_main);
 
   pid_t pid_ = 0;
   std::optional<int> status_;
   Fd output_;
   Fd errors_;
-};
-
-struct Outcome {
-  int status = 0;
-  std::string output;
-  std::string errors;
 };
 
 // Runs a program to its end.

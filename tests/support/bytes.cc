@@ -1,0 +1,44 @@
+#include "tests/support/bytes.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace wharf::test {
+
+void FillPattern(std::span<std::byte> bytes, uint64_t seed) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  constexpr uint64_t kLowBitOfEachByte = 0x0101010101010101;
+  uint64_t state = (seed + 1) * kGoldenRatio;
+  for (size_t offset = 0; offset < bytes.size(); offset += sizeof state) {
+    state ^= state << 13;
+    state ^= state >> 7;
+    state ^= state << 17;
+    const uint64_t word = state | kLowBitOfEachByte;
+    std::memcpy(&bytes[offset], &word, std::min(sizeof word, bytes.size() - offset));
+  }
+}
+
+std::vector<std::byte> Pattern(size_t length, uint64_t seed) {
+  std::vector<std::byte> bytes(length);
+  FillPattern(bytes, seed);
+  return bytes;
+}
+
+testing::AssertionResult SameBytes(std::span<const std::byte> actual,
+                                   std::span<const std::byte> expected) {
+  if (actual.size() != expected.size()) {
+    return testing::AssertionFailure() << actual.size() << " bytes, not " << expected.size();
+  }
+  if (actual.empty() || std::memcmp(actual.data(), expected.data(), actual.size()) == 0) {
+    return testing::AssertionSuccess();
+  }
+  return testing::AssertionFailure()
+         << "the first difference in " << actual.size() << " bytes is at offset "
+         << std::ranges::mismatch(actual, expected).in1 - actual.begin();
+}
+
+testing::AssertionResult AllZero(std::span<const std::byte> bytes) {
+  return SameBytes(bytes, std::vector<std::byte>(bytes.size()));
+}
+
+}  // namespace wharf::test
