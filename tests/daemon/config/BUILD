@@ -4,6 +4,7 @@ wharf_test(
     name = "config_test",
     srcs = ["config_test.cc"],
     data = ["//deploy:wharfd.toml"],
+    tags = ["sanitize"],
     deps = [
         "//daemon/config",
         "//daemon/config:listen",
