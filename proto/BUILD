@@ -28,3 +28,25 @@ wharf_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+wharf_library(
+    name = "status",
+    srcs = ["status.cc"],
+    hdrs = ["status.h"],
+    deps = [":status_codes"],
+)
+
+wharf_library(
+    name = "records",
+    hdrs = [
+        "access_records.h",
+        "attach_records.h",
+        "credit.h",
+        "daemon_records.h",
+        "link_records.h",
+        "peer_records.h",
+        "record.h",
+        "segments.h",
+    ],
+    deps = [":version"],
+)

@@ -8,5 +8,9 @@ wharf_library(
         "//daemon:__subpackages__",
         "//tests:__subpackages__",
     ],
-    deps = ["//daemon/engine:interfaces"],
+    deps = [
+        "//daemon/engine",
+        "//daemon/engine:interfaces",
+        "//proto:runtime_dir",
+    ],
 )

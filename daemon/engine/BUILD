@@ -17,3 +17,25 @@ wharf_library(
         "//transport:lane",
     ],
 )
+
+wharf_library(
+    name = "engine",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "dialer.h",
+            "policy.h",
+            "report.h",
+        ],
+    ),
+    deps = [
+        ":interfaces",
+        "//proto:address",
+        "//proto:records",
+        "//proto:status",
+        "//transport/shm",
+        "@system//:absl",
+        "@system//:spdlog",
+    ],
+)

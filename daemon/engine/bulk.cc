@@ -1,0 +1,180 @@
+#include "daemon/engine/bulk.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/engine/link.h"
+
+namespace wharf::daemon {
+namespace {
+
+// Offered and not yet landed, per link: 400 Gbit/s over a round trip of 80 us.
+constexpr uint64_t kWindowBytes = uint64_t{4} << 20;
+constexpr size_t kWindowChunks = 1024;
+
+}  // namespace
+
+Transfer::Transfer(std::shared_ptr<Channel> channel, std::shared_ptr<Region> region,
+                   std::span<std::byte> bytes, wire::RequestId request)
+    : channel(std::move(channel)), region(std::move(region)), bytes(bytes), request(request) {}
+
+Transfer::~Transfer() {
+  if (request == 0) {
+    return;
+  }
+  wharf_status_t status = WHARF_OK;
+  if (landed < bytes.size()) {
+    status = error != WHARF_OK ? error : channel->close_status;
+  }
+  const wire::Result result{request, status, landed + in_flight != 0};
+  channel->Answer(MakeRecord(channel->id, result));
+}
+
+void Bulk::Start(std::shared_ptr<Source> source) {
+  const auto [entry, added] = waiting_.try_emplace(source->channel->id);
+  if (added) {
+    turns_.push_back(entry->first);
+  }
+  entry->second.push_back(std::move(source));
+  link_.FlushSoon();
+}
+
+void Bulk::MakeOffers(const LaneTraits& lane) {
+  while (!turns_.empty() && bytes_in_flight_ < kWindowBytes && outgoing_.size() < kWindowChunks) {
+    const auto entry = waiting_.find(turns_.front());
+    turns_.pop_front();
+    if (!OfferChunk(entry->second.front(), lane)) {
+      entry->second.pop_front();
+    }
+    if (entry->second.empty()) {
+      waiting_.erase(entry);
+    } else {
+      turns_.push_back(entry->first);
+    }
+  }
+}
+
+// Returns whether the source has more to offer.
+bool Bulk::OfferChunk(const std::shared_ptr<Source>& source, const LaneTraits& lane) {
+  const Channel& channel = *source->channel;
+  if (channel.link == nullptr || source->error != WHARF_OK) {
+    return false;
+  }
+  if (source->window && source->window->revoked) {
+    link_.Send(MakeRecord(channel.peer_id,
+                          wire::SinkFailed{source->target.key[0], WHARF_ERR_STALE_HANDLE}));
+    return false;
+  }
+  const std::span<const std::byte> rest = source->bytes.subspan(source->offered);
+  const std::span<const std::byte> data = rest.first(std::min(rest.size(), kMaxChunkBytes));
+  const wire::Offer offer{
+      .target = {source->target.key, source->target.offset + source->offered},
+      .address = lane.pulls ? reinterpret_cast<uintptr_t>(data.data()) : 0,
+      .remote_key = source->region->KeysFor(lane).remote,
+      .length = static_cast<uint32_t>(data.size()),
+      .to_sink = source->to_sink,
+  };
+  link_.Send(MakeRecord(channel.peer_id, offer));
+  outgoing_.push_back({source, data, link_.stream_end()});
+  source->offered += data.size();
+  source->in_flight += data.size();
+  bytes_in_flight_ += data.size();
+  return data.size() < rest.size();
+}
+
+void Bulk::SendChunks(Lane& lane, uint64_t stream_sent) {
+  for (; next_to_send_ < first_outgoing_ + outgoing_.size(); ++next_to_send_) {
+    const OutgoingChunk& chunk = outgoing_[next_to_send_ - first_outgoing_];
+    if (chunk.offer_end > stream_sent || !lane.SendChunk(next_to_send_, chunk.data)) {
+      return;
+    }
+  }
+}
+
+void Bulk::OnLanded(wharf_status_t status) {
+  Require(!outgoing_.empty(), "a chunk landed that was never offered");
+  const OutgoingChunk& chunk = outgoing_.front();
+  bytes_in_flight_ -= chunk.data.size();
+  bytes_sent_ += chunk.data.size();
+  chunk.source->in_flight -= chunk.data.size();
+  if (status == WHARF_OK) {
+    chunk.source->landed += chunk.data.size();
+  } else {
+    chunk.source->error = status;
+  }
+  outgoing_.pop_front();
+  next_to_send_ = std::max(next_to_send_, ++first_outgoing_);
+  link_.FlushSoon();
+}
+
+void Bulk::Expect(IncomingChunk chunk) {
+  Require(chunk.offer.length != 0 && chunk.offer.length <= kMaxChunkBytes,
+          "a chunk has an impossible length");
+  Require(incoming_.size() < kWindowChunks, "more chunks are offered than the window holds");
+  if (chunk.sink) {
+    chunk.sink->in_flight += chunk.offer.length;
+  }
+  incoming_.push_back(std::move(chunk));
+  link_.FlushSoon();
+}
+
+void Bulk::ReadChunks(Lane& lane, const LaneTraits& traits) {
+  for (; next_to_read_ < first_incoming_ + incoming_.size(); ++next_to_read_) {
+    const IncomingChunk& chunk = incoming_[next_to_read_ - first_incoming_];
+    if (chunk.into == nullptr) {
+      continue;
+    }
+    const Region& region = chunk.sink ? *chunk.sink->region : *chunk.window->region;
+    if (!lane.ReadChunk(next_to_read_, {chunk.into, chunk.offer.length},
+                        region.KeysFor(traits).local, chunk.offer.address,
+                        chunk.offer.remote_key)) {
+      break;
+    }
+  }
+  // A refused chunk is not read, but is answered in its turn.
+  while (first_incoming_ < next_to_read_ && incoming_.front().into == nullptr) {
+    FinishIncoming();
+  }
+}
+
+std::byte* Bulk::OnChunkArriving(uint64_t ordinal, size_t length) {
+  Require(!incoming_.empty() && ordinal == first_incoming_ &&
+              length == incoming_.front().offer.length,
+          "a chunk does not match its offer");
+  return incoming_.front().into;
+}
+
+void Bulk::OnChunkFinished(uint64_t ordinal, const LaneTraits& lane) {
+  Require(ordinal - first_incoming_ < incoming_.size(), "a chunk finished that was not offered");
+  uint64_t& counter = link_.loops_back() ? counters_.bulk_bytes_copied
+                      : lane.pulls       ? counters_.bulk_bytes_read
+                                         : counters_.bulk_bytes_carried;
+  counter += incoming_[ordinal - first_incoming_].offer.length;
+  while (first_incoming_ <= ordinal) {
+    FinishIncoming();
+  }
+}
+
+void Bulk::FinishIncoming() {
+  const IncomingChunk chunk = std::move(incoming_.front());
+  incoming_.pop_front();
+  ++first_incoming_;
+  bytes_received_ += chunk.offer.length;
+  if (const std::shared_ptr<Sink>& sink = chunk.sink) {
+    sink->in_flight -= chunk.offer.length;
+    sink->landed += chunk.offer.length;
+    if (sink->landed >= sink->bytes.size()) {
+      sink->channel->sinks.erase(sink->request);
+    }
+  }
+  link_.Send(MakeRecord(0, wire::Landed{chunk.status}));
+}
+
+void Bulk::Resume(uint64_t finished_by_peer) {
+  Require(finished_by_peer - first_outgoing_ <= outgoing_.size(),
+          "the peer counts chunks that were never offered");
+  next_to_send_ = finished_by_peer;
+  next_to_read_ = first_incoming_;
+}
+
+}  // namespace wharf::daemon

@@ -1,0 +1,136 @@
+#ifndef WHARF_DAEMON_ENGINE_LINK_H_
+#define WHARF_DAEMON_ENGINE_LINK_H_
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "daemon/engine/bulk.h"
+#include "daemon/engine/dialer.h"
+#include "daemon/engine/reactor.h"
+#include "daemon/engine/report.h"
+#include "proto/link_records.h"
+#include "proto/record.h"
+#include "transport/lane.h"
+#include "transport/os/byte_queue.h"
+#include "transport/os/random.h"
+
+namespace wharf::daemon {
+
+class Link;
+
+class LinkHost {
+ public:
+  // Each record that the peer sent, once and in order. Throws ProtocolViolation.
+  virtual void OnRecord(Link& link, const Record& record) = 0;
+  // The link wants a new lane. Answer with Attach(), or not, and then with DialFinished().
+  virtual void Redial(Link& link) = 0;
+  // Nothing more will be sent or received.
+  virtual void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) = 0;
+
+ protected:
+  ~LinkHost() = default;
+};
+
+// The reliable stream of records to one peer in one class. It keeps what it sent until that is
+// acknowledged, so its lane can be lost or replaced at any moment and nobody above notices.
+class Link final : public Flushable, private LaneReceiver {
+ public:
+  Link(Reactor& reactor, LinkHost& host, PeerIdentity peer, std::string traffic_class,
+       bool loops_back);
+
+  const PeerIdentity& peer() const { return peer_; }
+  const std::string& traffic_class() const { return traffic_class_; }
+  const std::string& transport() const { return description_.transport; }
+  bool loops_back() const { return loops_back_; }
+  bool has_lane() const { return lane_ != nullptr; }
+  bool failed() const { return failed_; }
+  bool all_acknowledged() const { return unacknowledged_.empty(); }
+  uint64_t stream_end() const { return acknowledged_ + unacknowledged_.size(); }
+  Bulk& bulk() { return bulk_; }
+  LinkReport GetReport() const;
+
+  // Senders are bounded by credit and request limits, so there is always room.
+  void Send(const OutgoingRecord& record) {
+    record.WriteTo(unacknowledged_.Extend(record.header.length));
+    FlushSoon();
+  }
+  void FlushSoon() { reactor_.FlushLater(*this); }
+
+  // Moves to this lane, unless the link has had a newer one.
+  void Attach(EstablishedLane established);
+  void DialFinished(const DialResult& result);
+  // Gets a new lane while the old one carries on.
+  void Renew();
+
+  void Tick();
+  void Fail(wharf_status_t status, const std::string& cause);
+
+  std::set<ChannelId> channels;
+
+ private:
+  void Flush() override;
+  void OnFrame(Bytes frame) override;
+  std::byte* OnChunkArriving(uint64_t ordinal, size_t length) override;
+  void OnChunkFinished(uint64_t ordinal) override;
+  void OnLaneWritable() override { FlushSoon(); }
+  void OnLaneError(absl::Status error) override;
+
+  template <typename Step>
+  void FailOnViolation(Step step);
+  bool SendFrame(wire::FrameKind kind, Bytes payload);
+  void SendStream();
+  void OnGreeting(const wire::FrameHeader& header, const wire::Greeting& greeting);
+  void OnAcknowledged(uint64_t offset);
+  void OnStream(uint64_t sequence, Bytes payload);
+  size_t DispatchRecords(Bytes bytes);
+  void RetireLane();
+  void LoseLane(const std::string& cause);
+  void TimeOut();
+  std::string Name() const;
+
+  Reactor& reactor_;
+  LinkHost& host_;
+  const PeerIdentity peer_;
+  const std::string traffic_class_;
+  const bool loops_back_;
+  const uint64_t id_ = RandomId();
+  uint64_t peer_link_id_ = 0;
+  bool failed_ = false;
+
+  // Stream offsets: acknowledged_ <= sent_ <= stream_end().
+  ByteQueue unacknowledged_;
+  uint64_t acknowledged_ = 0;
+  uint64_t sent_ = 0;
+  uint64_t received_ = 0;
+  uint64_t received_as_told_ = 0;
+  bool must_acknowledge_ = false;
+  ByteQueue partial_record_;
+  Bulk bulk_;
+
+  std::unique_ptr<Lane> lane_;
+  LaneDescription description_;  // These five outlive the lane.
+  LaneTraits traits_;
+  uint32_t epoch_ = 0;
+  uint64_t secret_ = 0;
+  uint8_t peer_dscp_ = 0;
+  bool greeting_sent_ = false;
+  bool greeted_ = false;
+  bool round_trip_done_ = false;
+  // Lanes being destroyed. Their reads may still land, so chunks stay pinned and are not repeated.
+  int lanes_retiring_ = 0;
+
+  TimePoint last_acknowledgement_;
+  TimePoint waiting_since_ = TimePoint::max();
+  TimePoint redial_at_ = TimePoint::max();
+  Duration backoff_{};
+  bool dialling_ = false;
+  bool wants_lane_ = false;
+  bool peer_refuses_ = false;
+  std::string last_error_;
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_ENGINE_LINK_H_

@@ -1,0 +1,63 @@
+// Clients' memory. Whatever may still touch it holds a shared_ptr, and the destructors below are
+// what reports "nothing can touch it any more", so no path can report that early or forget to.
+#ifndef WHARF_DAEMON_ENGINE_REGION_H_
+#define WHARF_DAEMON_ENGINE_REGION_H_
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "daemon/engine/reactor.h"
+#include "proto/access_records.h"
+#include "transport/lane.h"
+#include "transport/os/fd.h"
+#include "transport/os/mapping.h"
+#include "transport/shm/exposed_memory.h"
+
+namespace wharf::daemon {
+
+// Made and destroyed off the engine. Destroyed bottom-up, so the NIC lets go first.
+struct RegionBacking {
+  std::shared_ptr<const Fd> memfd;
+  Mapping mapping;
+  std::unique_ptr<Registration> registration;  // Null without an RDMA device.
+};
+
+struct Region {
+  ~Region() {
+    reactor.Offload([doomed = std::move(backing)] {});
+  }
+
+  MemoryKeys KeysFor(const LaneTraits& lane) const {
+    return lane.pulls && backing.registration ? backing.registration->keys(lane.device_index)
+                                              : MemoryKeys();
+  }
+
+  Reactor& reactor;
+  uint64_t id;
+  uint64_t client_id;
+  RegionBacking backing;
+  absl::flat_hash_set<wire::WindowKey> windows{};
+  std::set<uint64_t> mapped_by{};  // Worker ids.
+};
+
+// An exported range of a region.
+struct Window {
+  ~Window() {
+    if (on_released) {
+      on_released();
+    }
+  }
+
+  std::shared_ptr<Region> region;
+  ExposedMemory memory;
+  std::set<uint64_t> mapped_by{};  // Worker ids.
+  bool revoked = false;
+  Task on_released{};
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_ENGINE_REGION_H_

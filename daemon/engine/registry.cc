@@ -1,0 +1,199 @@
+#include "daemon/engine/registry.h"
+
+#include <sys/socket.h>
+
+#include "absl/strings/str_cat.h"
+#include "proto/address.h"
+#include "proto/status.h"
+#include "spdlog/spdlog.h"
+#include "transport/os/random.h"
+
+namespace wharf::daemon {
+
+// A child can keep a dead client's sockets open, so the process itself is watched too.
+struct Registry::Attachment final : Watcher {
+  Attachment(Registry& registry, Fd process, std::shared_ptr<const Fd> connection)
+      : registry(registry), process(std::move(process)), connection(std::move(connection)) {}
+  ~Attachment() {
+    registry.reactor_.loop().Unwatch(process.get(), *this);
+    shutdown(connection->get(), SHUT_RDWR);
+  }
+
+  void OnReady(uint32_t /*epoll_events*/) override { registry.on_exit_(client->id); }
+  bool HasExited() const { return process && Await(process.get(), POLLIN, TimePoint()); }
+
+  Registry& registry;
+  Fd process;
+  std::shared_ptr<const Fd> connection;
+  std::shared_ptr<Client> client = std::make_shared<Client>();
+};
+
+Registry::Registry(Reactor& reactor, WorkerHost& host, absl::AnyInvocable<void(uint64_t)> on_exit)
+    : reactor_(reactor), host_(host), on_exit_(std::move(on_exit)) {}
+
+Registry::~Registry() = default;
+
+uint64_t Registry::AddClient(ClientIdentity identity, Fd process,
+                             std::shared_ptr<const Fd> connection) {
+  auto attachment = std::make_unique<Attachment>(*this, std::move(process), std::move(connection));
+  if (attachment->process &&
+      !reactor_.loop().Watch(attachment->process.get(), EPOLLIN, *attachment)) {
+    throw Failure::FromErrno("watching the client's process");
+  }
+  const uint64_t id = ++last_client_id_;
+  spdlog::debug("client {} attached: pid {}, tenant {}", id, identity.pid, identity.tenant);
+  attachment->client->id = id;
+  attachment->client->identity = std::move(identity);
+  clients_.emplace(id, std::move(attachment));
+  return id;
+}
+
+uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Fd doorbell,
+                             std::shared_ptr<const Fd> connection) {
+  std::set<uint64_t>& siblings = GetClient(client).workers;
+  if (siblings.size() >= kMaxWorkersPerClient) {
+    throw Failure(WHARF_ERR_LIMIT,
+                  absl::StrCat("a client can have ", kMaxWorkersPerClient, " workers"));
+  }
+  const uint64_t id = RandomId();
+  auto worker = std::make_shared<Worker>(reactor_, host_, id, clients_.at(client)->client,
+                                         std::move(segment), std::move(doorbell));
+  PublishPolicyTo(*worker);
+  siblings.insert(id);
+  workers_.emplace(id, AttachedWorker{std::move(worker), std::move(connection)});
+  return id;
+}
+
+std::shared_ptr<Client> Registry::RemoveClient(uint64_t id) {
+  const auto entry = clients_.find(id);
+  if (entry == clients_.end()) {
+    return nullptr;
+  }
+  std::shared_ptr<Client> client = entry->second->client;
+  while (!client->workers.empty()) {
+    FindWorker(*client->workers.begin())->Finish();
+  }
+  clients_.erase(id);
+  spdlog::debug("client {} is gone", id);
+  return client;
+}
+
+void Registry::RemoveWorker(Worker& worker) {
+  while (!worker.listeners.empty()) {
+    Unlisten(worker, std::string(*worker.listeners.begin()));
+  }
+  worker.client().workers.erase(worker.id());
+  shutdown(workers_.extract(worker.id()).mapped().connection->get(), SHUT_RDWR);
+}
+
+Client* Registry::FindClient(uint64_t id) const {
+  const auto entry = clients_.find(id);
+  return entry == clients_.end() ? nullptr : entry->second->client.get();
+}
+
+std::shared_ptr<Worker> Registry::FindWorker(uint64_t id) const {
+  const auto entry = workers_.find(id);
+  return entry == workers_.end() ? nullptr : entry->second.worker;
+}
+
+Client& Registry::GetClient(uint64_t id) const {
+  Client* client = FindClient(id);
+  if (client == nullptr) {
+    throw Failure(WHARF_ERR_DAEMON_LOST, "wharfd has dropped this client");
+  }
+  return *client;
+}
+
+Worker& Registry::GetWorker(uint64_t id) const {
+  const std::shared_ptr<Worker> worker = FindWorker(id);
+  if (!worker) {
+    throw Failure(WHARF_ERR_DAEMON_LOST, "wharfd has no such worker");
+  }
+  return *worker;
+}
+
+void Registry::Listen(Worker& worker, const std::string& name, uint64_t listener) {
+  if (!IsValidName(name) || listener == 0) {
+    throw Failure(WHARF_ERR_BAD_ADDRESS, "a name is 1 to 128 letters, digits and \"._-:\"");
+  }
+  if (worker.listeners.size() >= kMaxListenersPerWorker) {
+    throw Failure(WHARF_ERR_LIMIT,
+                  absl::StrCat("a worker can have ", kMaxListenersPerWorker, " listeners"));
+  }
+  const std::pair key(worker.client().identity.tenant, name);
+  if (const auto taken = listeners_.find(key); taken != listeners_.end()) {
+    const Client& holder = taken->second.worker->client();
+    // Whoever restarts a server can know of its death before the engine does.
+    if (&holder == &worker.client() || !clients_.at(holder.id)->HasExited()) {
+      throw Failure(WHARF_ERR_NAME_IN_USE, absl::StrCat("process ", holder.identity.pid,
+                                                        " already listens on \"", name, "\""));
+    }
+    on_exit_(holder.id);
+  }
+  listeners_.emplace(key, Listener{FindWorker(worker.id()), listener});
+  worker.listeners.insert(name);
+}
+
+void Registry::Unlisten(Worker& worker, const std::string& name) {
+  if (worker.listeners.erase(name) != 0) {
+    listeners_.erase({worker.client().identity.tenant, name});
+  }
+}
+
+Registry::Listener Registry::Find(const std::string& tenant, const std::string& name,
+                                  uint64_t worker) const {
+  if (!name.empty()) {
+    const auto entry = listeners_.find({tenant, name});
+    return entry == listeners_.end() ? Listener() : entry->second;
+  }
+  std::shared_ptr<Worker> found = FindWorker(worker);
+  return found && found->client().identity.tenant == tenant ? Listener{std::move(found)}
+                                                            : Listener();
+}
+
+void Registry::PublishPolicy() const {
+  for (const auto& [id, attached] : workers_) {
+    PublishPolicyTo(*attached.worker);
+  }
+}
+
+void Registry::PublishPolicyTo(const Worker& worker) const {
+  worker.segment().spin_ns.store(reactor_.policy().client_spin.count(), std::memory_order_relaxed);
+}
+
+std::vector<uint64_t> Registry::client_ids() const {
+  std::vector<uint64_t> ids;
+  ids.reserve(clients_.size());
+  for (const auto& [id, attachment] : clients_) {
+    ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<ClientReport> Registry::GetReports() const {
+  std::vector<ClientReport> reports;
+  for (const auto& [id, attachment] : clients_) {
+    const Client& client = *attachment->client;
+    ClientReport& report = reports.emplace_back();
+    report.id = id;
+    report.pid = client.identity.pid;
+    report.uid = client.identity.uid;
+    report.command = client.identity.command;
+    report.tenant = client.identity.tenant;
+    report.workers = client.workers.size();
+    report.regions = client.regions.size();
+    for (const auto& [region_id, region] : client.regions) {
+      report.region_bytes += region->backing.mapping.bytes().size();
+    }
+    for (const uint64_t worker_id : client.workers) {
+      const Worker& worker = GetWorker(worker_id);
+      report.channels += worker.channels.size();
+      report.endpoints += worker.segment().endpoints.load(std::memory_order_relaxed);
+      report.listeners.insert(report.listeners.end(), worker.listeners.begin(),
+                              worker.listeners.end());
+    }
+  }
+  return reports;
+}
+
+}  // namespace wharf::daemon

@@ -1,0 +1,94 @@
+#include "daemon/engine/worker.h"
+
+#include <utility>
+
+#include "proto/daemon_records.h"
+#include "spdlog/spdlog.h"
+
+namespace wharf::daemon {
+namespace {
+
+// Enough to fill a large frame, and little enough that no worker holds up the others.
+constexpr size_t kRecordsPerTurn = 1024;
+
+// Credit bounds what peers can add to a backlog. This bounds what a worker can add to its own, by
+// asking questions without reading the answers.
+constexpr size_t kBacklogThatPausesInput = size_t{32} << 20;
+
+}  // namespace
+
+Worker::Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<Client> client,
+               Mapping segment, Fd doorbell)
+    : Duplex(reactor.duplexes(), RingProducer(segment.As<WorkerSegment>().to_worker),
+             RingConsumer(segment.As<WorkerSegment>().to_daemon), std::move(doorbell)),
+      reactor_(reactor),
+      host_(host),
+      id_(id),
+      client_(std::move(client)),
+      segment_(std::move(segment)) {}
+
+bool Worker::Poll() {
+  const bool drained = !backlog_.empty() && DrainBacklog();
+  const bool paused = backlog_.size() >= kBacklogThatPausesInput;
+  IgnoreInput(paused);
+  return (!paused && TakeRecords(kRecordsPerTurn) != 0) || drained;
+}
+
+size_t Worker::TakeRecords(size_t limit) {
+  try {
+    return Read(limit, [this](const Record& record) {
+      host_.OnRecord(*this, record);
+      return true;
+    });
+  } catch (const ProtocolViolation& violation) {
+    spdlog::warn("dropping a worker of client {} (pid {}), whose ring is corrupt: {}", client_->id,
+                 client_->identity.pid, violation.what());
+    ++reactor_.counters().workers_evicted;
+    Deliver(MakeRecord(0, wire::Evicted{}, ErrorText(violation.what())));
+    End(WHARF_ERR_PROTOCOL);
+    return 1;
+  }
+}
+
+void Worker::Defer(const OutgoingRecord& record) {
+  if (!muted_) {
+    record.WriteTo(backlog_.Extend(record.header.length));
+  }
+}
+
+bool Worker::DrainBacklog() {
+  const size_t before = backlog_.size();
+  while (!backlog_.empty()) {
+    const Record record = Record::First(backlog_.bytes());
+    if (!TryWrite(record.Readdressed(record.channel()))) {
+      break;
+    }
+    host_.OnDeliveredLate(record);
+    backlog_.Drop(record.length());
+  }
+  if (backlog_.size() == before) {
+    return false;
+  }
+  backlog_.ShrinkIfEmpty();
+  reactor_.FlushLater(*this);
+  return true;
+}
+
+void Worker::Finish() {
+  if (!ended_) {
+    TakeRecords(kWholeRing);
+    End(WHARF_ERR_PEER_EXITED);
+  }
+}
+
+void Worker::End(wharf_status_t status) {
+  if (!std::exchange(ended_, true)) {
+    reactor_.FlushLater(*this);  // Also keeps this alive until the turn ends.
+    StopPolling();
+    Mute();
+    backlog_ = ByteQueue();
+    host_.OnWorkerEnded(*this, status);
+  }
+}
+
+}  // namespace wharf::daemon

@@ -1,0 +1,89 @@
+#ifndef WHARF_DAEMON_ENGINE_WORKER_H_
+#define WHARF_DAEMON_ENGINE_WORKER_H_
+
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "daemon/engine/client.h"
+#include "daemon/engine/reactor.h"
+#include "proto/credit.h"
+#include "proto/record.h"
+#include "proto/segments.h"
+#include "transport/os/byte_queue.h"
+#include "transport/os/mapping.h"
+#include "transport/shm/duplex.h"
+
+namespace wharf::daemon {
+
+class Worker;
+
+class WorkerHost {
+ public:
+  // Throws ProtocolViolation.
+  virtual void OnRecord(Worker& worker, const Record& record) = 0;
+  // A record has left the worker's backlog for its ring.
+  virtual void OnDeliveredLate(const Record& record) = 0;
+  // The worker is gone, or has broken the protocol.
+  virtual void OnWorkerEnded(Worker& worker, wharf_status_t status) = 0;
+
+ protected:
+  ~WorkerHost() = default;
+};
+
+// The daemon's end of one worker's ring pair. Destroying it hangs up the doorbell, which tells the
+// worker that none of its buffers is in use; each of its channels keeps it alive until then.
+class Worker final : public Flushable, private Duplex {
+ public:
+  // Throws Failure.
+  Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<Client> client,
+         Mapping segment, Fd doorbell);
+
+  uint64_t id() const { return id_; }
+  Client& client() const { return *client_; }
+  WorkerSegment& segment() const { return segment_.As<WorkerSegment>(); }
+
+  // Returns false if the record has to wait in the backlog.
+  bool Deliver(const OutgoingRecord& record) {
+    reactor_.FlushLater(*this);
+    if (!muted_ && backlog_.empty() && TryWrite(record)) [[likely]] {
+      return true;
+    }
+    Defer(record);
+    return false;
+  }
+
+  // Delivers nothing from now on.
+  void Mute() { muted_ = true; }
+  // Takes what the worker has published, so that its completed sends are delivered, and ends it.
+  void Finish();
+
+  CreditPool credit_pool;
+  std::set<ChannelId> channels;
+  std::set<std::string> listeners;
+  uint32_t resolves_pending = 0;
+
+ private:
+  bool Poll() override;
+  void OnHangUp() override { Finish(); }
+  void Flush() override { Notify(); }
+
+  size_t TakeRecords(size_t limit);
+  void Defer(const OutgoingRecord& record);
+  bool DrainBacklog();
+  void End(wharf_status_t status);
+
+  Reactor& reactor_;
+  WorkerHost& host_;
+  uint64_t id_;
+  std::shared_ptr<Client> client_;
+  Mapping segment_;
+  ByteQueue backlog_;
+  bool muted_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace wharf::daemon
+
+#endif  // WHARF_DAEMON_ENGINE_WORKER_H_

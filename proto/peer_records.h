@@ -1,0 +1,131 @@
+// What two workers say to each other on a channel. It is the same on a direct ring and through
+// daemons, which know nothing of endpoints, tags or messages.
+#ifndef WHARF_PROTO_PEER_RECORDS_H_
+#define WHARF_PROTO_PEER_RECORDS_H_
+
+#include <cstdint>
+
+#include "proto/access_records.h"
+#include "proto/record.h"
+
+namespace wharf::wire {
+
+// An `endpoint` field is the reader's index. It is reused only after a Close has gone each way.
+
+struct Connect {
+  static constexpr RecordType kType = RecordType::kConnect;
+  uint64_t listener;  // Zero: the worker itself.
+  uint32_t from;
+  uint32_t reserved = 0;
+};
+
+struct Accept {
+  static constexpr RecordType kType = RecordType::kAccept;
+  uint32_t endpoint;
+  uint32_t from;
+};
+
+struct Reject {
+  static constexpr RecordType kType = RecordType::kReject;
+  uint32_t endpoint;
+  int32_t status;
+};
+
+// The sender's last word on this endpoint.
+struct Close {
+  static constexpr RecordType kType = RecordType::kClose;
+  uint32_t endpoint;
+  uint32_t forced;
+};
+
+// Answered by a Reply.
+struct Flush {
+  static constexpr RecordType kType = RecordType::kFlush;
+  RequestId request;
+};
+
+struct Notify {
+  static constexpr RecordType kType = RecordType::kNotify;
+  uint64_t immediate;
+  uint32_t endpoint;
+  uint32_t reserved = 0;
+};
+
+// Message and Announce spend message credit, which bounds what the receiver holds unmatched.
+struct MessageCredit {
+  static constexpr RecordType kType = RecordType::kMessageCredit;
+  uint32_t bytes;
+};
+
+// Payload: the immediate value, if there is one, then the data.
+struct Message {
+  static constexpr RecordType kType = RecordType::kMessage;
+  uint32_t endpoint;
+  uint32_t has_immediate;
+  uint64_t tag;
+};
+static_assert(sizeof(RecordHeader) + sizeof(Message) + 8 == kSlotBytes);
+
+// A rendezvous. The sender announces; once a receive matches, the receiver asks for the message in
+// Grants, or reads it from the sender's region, or both, and then sends Release or a last Grant.
+
+struct RegionOffset {
+  uint64_t region;  // Zero: none.
+  uint64_t offset;
+};
+
+struct Announce {
+  static constexpr RecordType kType = RecordType::kAnnounce;
+  uint32_t endpoint;
+  uint16_t has_immediate;
+  uint16_t can_push;  // Whether Method::kPush may be granted.
+  uint64_t tag;
+  uint64_t immediate;
+  uint64_t length;
+  uint64_t send;        // The sender's operation.
+  RegionOffset source;  // If set, the receiver may read it until it sends Release.
+};
+
+enum class Method : uint32_t {
+  kStream = 1,  // Send Chunks.
+  kPush = 2,    // Have the daemon push it to `sink`.
+  kWrite = 3,   // Copy it to `destination`, then send Written; or stream it.
+};
+
+struct Grant {
+  static constexpr RecordType kType = RecordType::kGrant;
+  uint64_t send;
+  uint64_t receive;  // The receiver's operation.
+  uint64_t offset;   // In the message.
+  uint64_t length;
+  Method method;
+  uint32_t last;  // Whether this also stands for a Release.
+  RequestId sink;
+  RegionOffset destination;
+};
+
+// Payload: the data.
+struct Chunk {
+  static constexpr RecordType kType = RecordType::kChunk;
+  uint64_t receive;
+  uint64_t offset;
+};
+
+// With WHARF_OK, `length` bytes are in place. Otherwise the sender has given up for good.
+struct Written {
+  static constexpr RecordType kType = RecordType::kWritten;
+  uint64_t receive;
+  uint64_t length;
+  int64_t status;
+};
+
+// The receiver will neither read nor ask for more. Any status but WHARF_OK fails the send.
+struct Release {
+  static constexpr RecordType kType = RecordType::kRelease;
+  uint64_t send;
+  int64_t status;
+};
+
+}  // namespace wharf::wire
+
+#endif  // WHARF_PROTO_PEER_RECORDS_H_

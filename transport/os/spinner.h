@@ -1,0 +1,54 @@
+#ifndef WHARF_TRANSPORT_OS_SPINNER_H_
+#define WHARF_TRANSPORT_OS_SPINNER_H_
+
+#include <sched.h>
+
+#include <chrono>
+#include <cstdint>
+
+#include "transport/os/clock.h"
+
+namespace wharf {
+
+// Paces a polling loop. Alone on its core it polls flat out, and reads no clock during a short
+// wait. When it shares the core, what it waits for probably needs that core, so it yields.
+class Spinner {
+ public:
+  // There was work: the next wait starts afresh.
+  void Reset() {
+    polls_ = 0;
+    started_ = {};
+  }
+
+  // Call after each poll that found nothing. Returns false once it has spun for `limit`.
+  bool Spin(Duration limit) {
+    if (limit <= Duration::zero()) {
+      return false;
+    }
+    if (!core_is_shared_ && ++polls_ % kPollsPerYield != 0) {
+      return true;
+    }
+    const TimePoint before = Clock::now();
+    if (started_ == TimePoint()) {
+      started_ = before;
+    } else if (before - started_ >= limit) {
+      return false;
+    }
+    sched_yield();
+    core_is_shared_ = Clock::now() - before > kLoneYield;
+    return true;
+  }
+
+ private:
+  static constexpr uint32_t kPollsPerYield = 128;
+  // A yield that takes longer has run another thread.
+  static constexpr Duration kLoneYield = std::chrono::nanoseconds(1200);
+
+  uint32_t polls_ = 0;
+  bool core_is_shared_ = false;
+  TimePoint started_;
+};
+
+}  // namespace wharf
+
+#endif  // WHARF_TRANSPORT_OS_SPINNER_H_

@@ -1,0 +1,142 @@
+#ifndef WHARF_TRANSPORT_SHM_DUPLEX_H_
+#define WHARF_TRANSPORT_SHM_DUPLEX_H_
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "transport/os/clock.h"
+#include "transport/os/event_loop.h"
+#include "transport/os/fd.h"
+#include "transport/shm/ring.h"
+
+namespace wharf {
+
+class Duplex;
+
+// One thread's duplexes. It polls the active ones. The rest are parked: armed, and costing nothing
+// until their doorbell rings.
+class DuplexSet {
+ public:
+  explicit DuplexSet(EventLoop& loop) : loop_(loop) {}
+
+  // Polls each active duplex once, starting with a different one each time.
+  bool Poll();
+
+  // Prepares to sleep. Returns the time by which to poll again, or nothing if there is work.
+  std::optional<TimePoint> Arm();
+  void Disarm();
+
+  // Parks those that were silent since the last call. Cheap to call often.
+  void ParkIdle(TimePoint now);
+
+ private:
+  friend class Duplex;
+
+  EventLoop& loop_;
+  std::vector<Duplex*> active_;
+  size_t first_ = 0;
+  TimePoint next_sweep_;
+};
+
+// A ring each way to another process, and a doorbell: a socket on which each wakes the other, and
+// which hangs up when the other is gone.
+class Duplex : private Watcher {
+ public:
+  // Without a doorbell it is never parked. Throws Failure.
+  Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Fd doorbell);
+  Duplex(const Duplex&) = delete;
+  Duplex& operator=(const Duplex&) = delete;
+  virtual ~Duplex();
+
+  // As RingProducer::Reserve(). After a refusal, room brings a Poll().
+  std::byte* Reserve(size_t length) {
+    std::byte* record = out_.Reserve(length);
+    if (record == nullptr) [[unlikely]] {
+      Activate();
+    }
+    return record;
+  }
+  void Publish(RecordHeader header) { out_.Publish(header); }
+  bool TryWrite(const OutgoingRecord& record) {
+    std::byte* start = Reserve(record.header.length);
+    if (start == nullptr) {
+      return false;
+    }
+    record.WriteContents(start);
+    Publish(record.header);
+    return true;
+  }
+  // Call after publishing one record or several.
+  void Notify() {
+    if (out_.ConsumerNeedsWaking()) [[unlikely]] {
+      RingDoorbell();
+    }
+  }
+
+  int doorbell() const { return doorbell_.get(); }
+
+ protected:
+  // Hands up to `limit` records to `take`, which returns false to leave one for later.
+  // Returns how many were taken.
+  template <typename Take>
+  size_t Read(size_t limit, Take take) {
+    size_t taken = 0;
+    for (; taken < limit; ++taken) {
+      const std::optional<Record> record = in_.Peek();
+      if (!record || !take(*record)) {
+        break;
+      }
+      in_.Pop(*record);
+      if (in_.ReturnRoom()) [[unlikely]] {
+        RingDoorbell();
+      }
+    }
+    return taken;
+  }
+  // No ring holds more records than this.
+  static constexpr size_t kWholeRing = sizeof(DirectSegment::Side) / kSlotBytes;
+
+  // While set, unread records do not keep the thread awake.
+  void IgnoreInput(bool ignore) { ignores_input_ = ignore; }
+  // No callback follows. Safe inside one.
+  void StopPolling();
+
+ private:
+  friend class DuplexSet;
+
+  // Returns whether there was work. Neither callback may destroy a duplex.
+  virtual bool Poll() = 0;
+  virtual void OnHangUp() = 0;
+
+  void OnReady(uint32_t epoll_events) override;
+  void Activate();
+  void RingDoorbell() const;
+  bool Arm();
+  void Disarm();
+
+  RingProducer out_;
+  RingConsumer in_;
+  DuplexSet& set_;
+  Fd doorbell_;
+  bool active_ = false;
+  bool stopped_ = false;
+  bool ignores_input_ = false;
+  uint32_t offset_at_sweep_ = 0;
+  TimePoint look_again_at_;  // See RingConsumer::Armed::kButLookAgain.
+};
+
+inline bool DuplexSet::Poll() {
+  bool worked = false;
+  first_ = first_ + 1 < active_.size() ? first_ + 1 : 0;
+  // A callback may change the list. That can cost another duplex one turn, and no more.
+  for (size_t i = 0, at = first_; i < active_.size(); ++i, ++at) {
+    at = at < active_.size() ? at : 0;
+    worked |= active_[at]->Poll();
+  }
+  return worked;
+}
+
+}  // namespace wharf
+
+#endif  // WHARF_TRANSPORT_SHM_DUPLEX_H_
