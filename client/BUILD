@@ -1,4 +1,4 @@
-load("//deploy/bazel:cc.bzl", "wharf_library")
+load("//deploy/bazel:cc.bzl", "wharf_binary", "wharf_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -14,8 +14,21 @@ wharf_library(
     deps = ["//proto:status_codes"],
 )
 
+wharf_binary(
+    name = "libwharf.so.0",
+    additional_linker_inputs = ["//client/lib:exports.lds"],
+    linkopts = [
+        "-Wl,-soname,libwharf.so.0",
+        "-Wl,--version-script=$(location //client/lib:exports.lds)",
+        "-Wl,--no-undefined",
+    ],
+    linkshared = True,
+    deps = ["//client/lib"],
+)
+
 # libwharf, linked dynamically, as applications use it.
 wharf_library(
     name = "wharf",
+    srcs = [":libwharf.so.0"],
     deps = [":headers"],
 )

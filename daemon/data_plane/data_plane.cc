@@ -12,9 +12,9 @@ namespace wharf::daemon {
 absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(Options options) {
   std::unique_ptr<DataPlane> plane(new DataPlane());
   try {
-    plane->engine_ = std::make_unique<Engine>(
-        std::move(options.policy), PeerIdentity{options.node_id, "", options.address},
-        options.dialer);
+    plane->engine_ = std::make_unique<Engine>(std::move(options.policy),
+                                              PeerIdentity{options.node_id, "", options.address},
+                                              options.dialer);
     plane->attach_server_ = std::make_unique<AttachServer>(
         options.runtime_dir / kAttachSocket,
         SessionServices{plane->engine_.get(), options.registrar, options.address, nullptr});

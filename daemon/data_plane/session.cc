@@ -139,7 +139,8 @@ void Session::DispatchForWorker(const Record& request) {
       return Answer(wire::Done{});
     case RecordType::kExport:
       return Answer(engine.Call([&, range = request.As<wire::Export>()](Node& node) {
-        return wire::Export::Answer{node.memory().Export(node.registry().GetClient(client_), range)};
+        return wire::Export::Answer{
+            node.memory().Export(node.registry().GetClient(client_), range)};
       }));
     case RecordType::kRevoke:
       return Answer(engine.Call([&, revoke = request.As<wire::Revoke>()](Node& node) {

@@ -138,9 +138,9 @@ void Bulk::ReadChunks(Lane& lane, const LaneTraits& traits) {
 }
 
 std::byte* Bulk::OnChunkArriving(uint64_t ordinal, size_t length) {
-  Require(!incoming_.empty() && ordinal == first_incoming_ &&
-              length == incoming_.front().offer.length,
-          "a chunk does not match its offer");
+  Require(
+      !incoming_.empty() && ordinal == first_incoming_ && length == incoming_.front().offer.length,
+      "a chunk does not match its offer");
   return incoming_.front().into;
 }
 

@@ -31,8 +31,8 @@ void Link::Attach(EstablishedLane established) {
   peer_dscp_ = established.peer_dscp;
   description_ = lane_->Describe();
   const LaneTraits before = std::exchange(traits_, lane_->traits());
-  if (bulk_.has_chunks() &&
-      std::tie(before.pulls, before.device_index) != std::tie(traits_.pulls, traits_.device_index)) {
+  if (bulk_.has_chunks() && std::tie(before.pulls, before.device_index) !=
+                                std::tie(traits_.pulls, traits_.device_index)) {
     // Offers already made hold the old device's keys.
     Fail(WHARF_ERR_UNREACHABLE, "the path to " + Name() + " changed device during a transfer");
     return;
@@ -88,11 +88,10 @@ void Link::OnLaneError(absl::Status error) {
 
 void Link::LoseLane(const std::string& cause) {
   spdlog::info("lost the {} lane to {}: {}", transport(), Name(), cause);
-  last_error_ = round_trip_done_
-                    ? cause
-                    : absl::StrCat("the handshake works, but the ", transport(), " lane from ",
-                                   description_.local, " to ", description_.remote,
-                                   " does not: ", cause);
+  last_error_ = round_trip_done_ ? cause
+                                 : absl::StrCat("the handshake works, but the ", transport(),
+                                                " lane from ", description_.local, " to ",
+                                                description_.remote, " does not: ", cause);
   RetireLane();
   Send(MakeRecord(0, wire::Keepalive{}));
   Renew();
@@ -154,9 +153,9 @@ void Link::TimeOut() {
     Fail(WHARF_ERR_PEER_DAEMON_LOST, "the daemon of " + Name() + " is gone: " + last_error_);
     return;
   }
-  std::string cause = absl::StrCat(
-      Name(), " has not answered for ",
-      absl::FormatDuration(absl::FromChrono(reactor_.policy().peer_timeout)));
+  std::string cause =
+      absl::StrCat(Name(), " has not answered for ",
+                   absl::FormatDuration(absl::FromChrono(reactor_.policy().peer_timeout)));
   if (lane_ && !round_trip_done_) {
     absl::StrAppend(&cause, ": the handshake works, but nothing comes back on the ", transport(),
                     " lane from ", description_.local, " to ", description_.remote);

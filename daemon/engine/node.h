@@ -16,7 +16,8 @@
 
 namespace wharf::daemon {
 
-// All that the engine knows, and where each record goes. It belongs to one thread, and never blocks.
+// All that the engine knows, and where each record goes. It belongs to one thread, and never
+// blocks.
 class Node final : private WorkerHost, private LinkHost {
  public:
   Node(Reactor& reactor, PeerIdentity self, Dialer* dialer);
@@ -39,7 +40,7 @@ class Node final : private WorkerHost, private LinkHost {
 
  private:
   void OnRecord(Worker& worker, const Record& record) override;
-  void OnDeliveredLate(const Record& record) override;
+  void OnDeliveredLate(RecordHeader record) override;
   void OnWorkerEnded(Worker& worker, wharf_status_t status) override;
 
   void OnRecord(Link& link, const Record& record) override;

@@ -71,15 +71,15 @@ void Node::OnRecord(Link& link, const Record& record) {
   reactor_.counters().inline_bytes_copied += record.length();
 }
 
-void Node::OnDeliveredLate(const Record& record) {
-  Channel* channel = switchboard_.Find(record.channel());
+void Node::OnDeliveredLate(RecordHeader record) {
+  Channel* channel = switchboard_.Find(record.channel);
   if (channel == nullptr) {
     return;
   }
-  if (IsPeerRecord(record.type())) {
-    channel->receive_window.Unhold(Footprint(record.length()));
+  if (IsPeerRecord(record.type)) {
+    channel->receive_window.Unhold(Footprint(record.length));
     ReturnCreditIfDue(*channel);
-  } else if (record.type() == RecordType::kResult) {
+  } else if (record.type == RecordType::kResult) {
     --channel->requests;
   }
 }

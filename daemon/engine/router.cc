@@ -63,7 +63,8 @@ void Router::OnDialled(const std::string& address, const std::string& traffic_cl
   Link* link = nullptr;
   if (result.status == WHARF_OK && !closed_) {
     const uint64_t node = result.established.peer.node_id;
-    link = node == self_.node_id ? &Loopback(traffic_class) : Install(std::move(result.established));
+    link =
+        node == self_.node_id ? &Loopback(traffic_class) : Install(std::move(result.established));
     if (nodes_.size() >= kMaxAddresses) {
       nodes_.clear();
     }

@@ -35,8 +35,9 @@ class Switchboard {
   // The same, for a bound channel of this worker or link.
   Channel* Find(const Worker& worker, ChannelId id) {
     Channel* channel = Find(id);
-    return channel != nullptr && channel->worker.get() == &worker && channel->peer_id != 0 ? channel
-                                                                                           : nullptr;
+    return channel != nullptr && channel->worker.get() == &worker && channel->peer_id != 0
+               ? channel
+               : nullptr;
   }
   Channel* Find(const Link& link, ChannelId id) {
     Channel* channel = Find(id);

@@ -29,7 +29,7 @@ Worker::Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<
 
 bool Worker::Poll() {
   const bool drained = !backlog_.empty() && DrainBacklog();
-  const bool paused = backlog_.size() >= kBacklogThatPausesInput;
+  const bool paused = backlog_.size_bytes() >= kBacklogThatPausesInput;
   IgnoreInput(paused);
   return (!paused && TakeRecords(kRecordsPerTurn) != 0) || drained;
 }
@@ -52,26 +52,19 @@ size_t Worker::TakeRecords(size_t limit) {
 
 void Worker::Defer(const OutgoingRecord& record) {
   if (!muted_) {
-    record.WriteTo(backlog_.Extend(record.header.length));
+    backlog_.Add(record);
   }
 }
 
 bool Worker::DrainBacklog() {
-  const size_t before = backlog_.size();
-  while (!backlog_.empty()) {
-    const Record record = Record::First(backlog_.bytes());
-    if (!TryWrite(record.Readdressed(record.channel()))) {
-      break;
+  return backlog_.Drain([this](const OutgoingRecord& record) {
+    if (!TryWrite(record)) {
+      return false;
     }
-    host_.OnDeliveredLate(record);
-    backlog_.Drop(record.length());
-  }
-  if (backlog_.size() == before) {
-    return false;
-  }
-  backlog_.ShrinkIfEmpty();
-  reactor_.FlushLater(*this);
-  return true;
+    reactor_.FlushLater(*this);
+    host_.OnDeliveredLate(record.header);
+    return true;
+  });
 }
 
 void Worker::Finish() {
@@ -86,7 +79,7 @@ void Worker::End(wharf_status_t status) {
     reactor_.FlushLater(*this);  // Also keeps this alive until the turn ends.
     StopPolling();
     Mute();
-    backlog_ = ByteQueue();
+    backlog_.Clear();
     host_.OnWorkerEnded(*this, status);
   }
 }

@@ -11,8 +11,8 @@
 #include "proto/credit.h"
 #include "proto/record.h"
 #include "proto/segments.h"
-#include "transport/os/byte_queue.h"
 #include "transport/os/mapping.h"
+#include "transport/shm/backlog.h"
 #include "transport/shm/duplex.h"
 
 namespace wharf::daemon {
@@ -24,7 +24,7 @@ class WorkerHost {
   // Throws ProtocolViolation.
   virtual void OnRecord(Worker& worker, const Record& record) = 0;
   // A record has left the worker's backlog for its ring.
-  virtual void OnDeliveredLate(const Record& record) = 0;
+  virtual void OnDeliveredLate(RecordHeader record) = 0;
   // The worker is gone, or has broken the protocol.
   virtual void OnWorkerEnded(Worker& worker, wharf_status_t status) = 0;
 
@@ -79,7 +79,7 @@ class Worker final : public Flushable, private Duplex {
   uint64_t id_;
   std::shared_ptr<Client> client_;
   Mapping segment_;
-  ByteQueue backlog_;
+  Backlog backlog_;
   bool muted_ = false;
   bool ended_ = false;
 };

@@ -33,7 +33,7 @@ class ByteQueue {
     }
   }
   void ShrinkIfEmpty() {
-    if (empty()) {
+    if (empty() && capacity_ != 0) {
       *this = ByteQueue();
     }
   }

@@ -17,6 +17,11 @@ inline TimePoint CoarseNow() {
   return TimePoint(std::chrono::seconds(now.tv_sec) + Duration(now.tv_nsec));
 }
 
+inline timespec ToTimespec(Duration duration) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
+  return {.tv_sec = seconds.count(), .tv_nsec = (duration - seconds).count()};
+}
+
 // Adds without overflow, so that Duration::max() means never.
 inline TimePoint After(TimePoint start, Duration duration) {
   return duration >= TimePoint::max() - start ? TimePoint::max() : start + duration;

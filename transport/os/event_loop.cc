@@ -46,8 +46,7 @@ bool EventLoop::Arm() {
 }
 
 bool EventLoop::Dispatch(Duration timeout) {
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(timeout);
-  const timespec limit{.tv_sec = seconds.count(), .tv_nsec = (timeout - seconds).count()};
+  const timespec limit = ToTimespec(timeout);
   const int count = epoll_pwait2(epoll_.get(), ready_.data(), static_cast<int>(ready_.size()),
                                  timeout == Duration::max() ? nullptr : &limit, nullptr);
   ready_count_ = static_cast<size_t>(std::max(count, 0));

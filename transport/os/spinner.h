@@ -35,9 +35,13 @@ class Spinner {
       return false;
     }
     sched_yield();
-    core_is_shared_ = Clock::now() - before > kLoneYield;
+    last_reading_ = Clock::now();
+    core_is_shared_ = last_reading_ - before > kLoneYield;
     return true;
   }
+
+  // The time at the last yield: a clock that costs a spinning caller nothing.
+  TimePoint last_reading() const { return last_reading_; }
 
  private:
   static constexpr uint32_t kPollsPerYield = 128;
@@ -47,6 +51,7 @@ class Spinner {
   uint32_t polls_ = 0;
   bool core_is_shared_ = false;
   TimePoint started_;
+  TimePoint last_reading_;
 };
 
 }  // namespace wharf

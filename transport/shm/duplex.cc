@@ -31,6 +31,7 @@ Duplex::Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Fd doorbell)
     throw Failure::FromErrno("watching a doorbell");
   }
   Activate();
+  ++set_.size_;
 }
 
 Duplex::~Duplex() { StopPolling(); }
@@ -39,6 +40,7 @@ void Duplex::StopPolling() {
   if (!std::exchange(stopped_, true)) {
     set_.loop_.Unwatch(doorbell_.get(), *this);
     std::erase(set_.active_, this);
+    --set_.size_;
   }
 }
 
@@ -115,7 +117,8 @@ void DuplexSet::ParkIdle(TimePoint now) {
   std::erase_if(active_, [now](Duplex* duplex) {
     const uint32_t offset = duplex->in_.offset();
     const bool silent = std::exchange(duplex->offset_at_sweep_, offset) == offset;
-    duplex->active_ = !(silent && duplex->doorbell_ && duplex->Arm() && duplex->look_again_at_ <= now);
+    duplex->active_ =
+        !(silent && duplex->doorbell_ && duplex->Arm() && duplex->look_again_at_ <= now);
     if (duplex->active_) {
       duplex->Disarm();
     }

@@ -27,6 +27,7 @@ class DuplexSet {
   std::optional<TimePoint> Arm();
   void Disarm();
 
+  bool has_parked() const { return active_.size() < size_; }
   // Parks those that were silent since the last call. Cheap to call often.
   void ParkIdle(TimePoint now);
 
@@ -35,6 +36,7 @@ class DuplexSet {
 
   EventLoop& loop_;
   std::vector<Duplex*> active_;
+  size_t size_ = 0;
   size_t first_ = 0;
   TimePoint next_sweep_;
 };
@@ -75,8 +77,10 @@ class Duplex : private Watcher {
   }
 
   int doorbell() const { return doorbell_.get(); }
+  uint32_t published_offset() const { return out_.offset(); }
 
  protected:
+  bool has_input() const { return !in_.empty(); }
   // Hands up to `limit` records to `take`, which returns false to leave one for later.
   // Returns how many were taken.
   template <typename Take>

@@ -47,7 +47,9 @@ class RingProducer : public RingEnd {
   }
 
   // Shows the consumer the record that was reserved and filled.
-  void Publish(RecordHeader header) { PublishAndMoveTo(header, offset_ + Footprint(header.length)); }
+  void Publish(RecordHeader header) {
+    PublishAndMoveTo(header, offset_ + Footprint(header.length));
+  }
 
   // Call after publishing. True, once per sleep, if the consumer's doorbell must be rung.
   bool ConsumerNeedsWaking() {
@@ -70,7 +72,7 @@ class RingProducer : public RingEnd {
   bool FindRoom(uint32_t footprint);
   bool ClaimWakeup();
 
-  uint32_t limit_ = 0;  // All from offset_ to here is known to be free.
+  uint32_t limit_ = 0;               // All from offset_ to here is known to be free.
   std::optional<uint32_t> full_at_;  // What the consumer had returned when room last ran out.
   bool armed_ = false;
 };

@@ -277,7 +277,8 @@ WHARF_API wharf_status_t wharf_flush(wharf_worker_t* worker, wharf_endpoint_t en
 
 /* ---- Regions and handles --------------------------------------------------------------------- */
 
-/* Zeroed, page-aligned memory that the daemon and the NIC can reach. A child does not inherit it. */
+/* Zeroed, page-aligned memory that the daemon and the NIC can reach. A child does not inherit it.
+ */
 WHARF_API wharf_status_t wharf_region_allocate(wharf_client_t* client, size_t length,
                                                wharf_region_t** region);
 /* Seals a memfd made with MFD_ALLOW_SEALING against resizing, and maps all of it at a new address.

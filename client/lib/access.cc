@@ -1,0 +1,315 @@
+#include "client/lib/access.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "client/lib/operation.h"
+#include "client/lib/worker.h"
+
+namespace wharf::client {
+namespace {
+
+static_assert(WHARF_READ == wire::kMayRead && WHARF_WRITE == wire::kMayWrite &&
+              WHARF_ATOMIC == wire::kMayAtomic);
+
+struct Block {
+  explicit Block(const wharf_block_t& block)
+      : local(static_cast<std::byte*>(block.local)),
+        length(block.length),
+        target{{block.handle->key[0], block.handle->key[1]}, block.offset},
+        served_by_owner((block.handle->flags & WHARF_NEEDS_PROGRESS) != 0) {}
+
+  std::byte* local;
+  uint64_t length;
+  wire::Target target;
+  bool served_by_owner;
+  const Region* region = nullptr;  // That holds `local`.
+};
+
+uint32_t RightFor(wharf_event_type_t type) {
+  if (type == WHARF_EVENT_ATOMIC) {
+    return wire::kMayAtomic;
+  }
+  return type == WHARF_EVENT_PUT ? wire::kMayWrite : wire::kMayRead;
+}
+
+// What the handle itself shows to be wrong. The target checks again, by its own records.
+wharf_status_t Precheck(const wharf_block_t& block, wharf_event_type_t type) {
+  if (block.handle == nullptr ||
+      (block.local == nullptr && block.length != 0 && type != WHARF_EVENT_ATOMIC)) {
+    return WHARF_ERR_INVALID_ARGUMENT;
+  }
+  if ((block.handle->flags & RightFor(type)) == 0) {
+    return WHARF_ERR_ACCESS_DENIED;
+  }
+  return Contains(block.handle->length, block.offset, block.length) ? WHARF_OK
+                                                                    : WHARF_ERR_OUT_OF_BOUNDS;
+}
+
+wharf_status_t AccessMapped(Worker& worker, PeerMemory& peer, wharf_event_type_t type,
+                            const Block& block, const wire::AtomicOperation& atomic) {
+  return peer.WithWindow(block.target.key, [&](const ExposedMemory& memory) {
+    if (type == WHARF_EVENT_ATOMIC) {
+      uint64_t previous = 0;
+      const wharf_status_t status = memory.Apply(block.target.offset, atomic, previous);
+      if (status == WHARF_OK && block.local != nullptr) {
+        CopyBytes(block.local, BytesOf(previous));
+      }
+      return status;
+    }
+    const wharf_status_t status = memory.Check(RightFor(type), block.target.offset, block.length);
+    if (status == WHARF_OK && block.length != 0) {
+      std::byte* remote = &memory.bytes[block.target.offset];
+      const bool put = type == WHARF_EVENT_PUT;
+      std::memcpy(put ? remote : block.local, put ? block.local : remote, block.length);
+      worker.bulk_bytes_copied += block.length;
+    }
+    return status;
+  });
+}
+
+class AccessOperation final : public Operation {
+ public:
+  AccessOperation(Worker& worker, wharf_endpoint_t endpoint, const Access& access, void* context)
+      : Operation(worker, endpoint, Direction::kOutbound, access.type, context),
+        type_(access.type),
+        atomic_(access.atomic),
+        notification_(access.notification),
+        blocks_(access.blocks.begin(), access.blocks.end()) {
+    for (Block& block : blocks_) {
+      Region* region = worker.regions.Find(block.local, block.length);
+      block.region = region;
+      if (region != nullptr && (uses_.empty() || uses_.back().get() != region)) {
+        uses_.push_back(Use(region));
+      }
+    }
+  }
+
+  void TakeTurn() {
+    fenced_ = std::exchange(extension().fence_is_next, false);
+    extension().accesses.PushBack(*this);
+    Wake();
+  }
+
+ private:
+  Outcome Step() override {
+    if (ending_ != WHARF_OK && (next_ < blocks_.size() || notification_)) {
+      Fail(ending_);
+    }
+    if (status_ == WHARF_OK && !PassFence()) {
+      return State::kWaiting;
+    }
+    while (status_ == WHARF_OK && next_ < blocks_.size()) {
+      const Block& block = blocks_[next_];
+      if (!IssuePiece(block)) {
+        if (status_ == WHARF_OK) {
+          return block.served_by_owner ? Obstacle::kPeer : Obstacle::kDaemon;
+        }
+      } else if (issued_ == block.length) {
+        ++next_;
+        issued_ = 0;
+      }
+    }
+    if (AwaitsAnswers()) {
+      return State::kWaiting;
+    }
+    return status_ == WHARF_OK && notification_ ? Notify() : State::kDone;
+  }
+
+  // Those behind a fence start when all before it have ended, and in their order.
+  bool PassFence() {
+    if (started_) {
+      return true;
+    }
+    const auto& accesses = extension().accesses;
+    const auto* before = static_cast<AccessOperation*>(accesses.Before(*this));
+    started_ = before == nullptr || (!fenced_ && before->started_);
+    if (Operation* after = accesses.After(*this); started_ && after != nullptr) {
+      after->Wake();
+    }
+    return started_;
+  }
+
+  Outcome Notify() {
+    if (!IsOldest()) {
+      return State::kWaiting;
+    }
+    const Endpoint& endpoint = *worker_.endpoints.Find(endpoint_);
+    if (!channel_.TrySend(MakeRecord(0, wire::Notify{*notification_, endpoint.peer_index}))) {
+      return Obstacle::kPeer;
+    }
+    return State::kDone;
+  }
+
+  // Returns false if nothing could be issued.
+  bool IssuePiece(const Block& block) {
+    if (PeerMemory* peer = channel_.peer_memory(); peer != nullptr && !block.served_by_owner) {
+      Fail(AccessMapped(worker_, *peer, type_, block, atomic_));
+      had_effect_ |= status_ == WHARF_OK;
+      issued_ = block.length;
+      return true;
+    }
+    const uint64_t rest = block.length - issued_;
+    const wire::Target target{block.target.key, block.target.offset + issued_};
+    // With no memory that the daemon can reach, frames carry it all.
+    if (block.served_by_owner || rest <= wire::kMaxServedBytes ||
+        (block.region == nullptr && !worker_.outgoing_staging.Prepare())) {
+      return IssueInline(block, target);
+    }
+    Buffer local(block.local, block.length);
+    const uint64_t issued = type_ == WHARF_EVENT_PUT
+                                ? Push(local, block.region, issued_, rest, target, false)
+                                : Pull(block, target);
+    issued_ += issued;
+    return issued != 0;
+  }
+
+  bool IssueInline(const Block& block, const wire::Target& target) {
+    const bool heap = block.served_by_owner;
+    const Server server = heap ? Server::kPeer : Server::kDaemon;
+    const size_t length =
+        std::min(block.length - issued_, heap ? kMaxPayloadBytes : wire::kMaxServedBytes);
+    if (!CanAsk(server, type_ == WHARF_EVENT_PUT ? length : 0)) {
+      return false;
+    }
+    std::byte* local = block.local + issued_;
+    if (type_ == WHARF_EVENT_PUT) {
+      Ask({.server = server}, wire::Put{0, target}, {local, length},
+          heap ? RecordType::kHeapPut : RecordType::kPut);
+    } else if (type_ == WHARF_EVENT_GET) {
+      Ask({.server = server, .length = length, .into = local}, wire::Get{0, target, length}, {},
+          heap ? RecordType::kHeapGet : RecordType::kGet);
+    } else {
+      Ask({.server = server, .length = length, .into = local}, wire::Atomic{0, target, atomic_}, {},
+          heap ? RecordType::kHeapAtomic : RecordType::kAtomic);
+    }
+    worker_.bulk_bytes_copied += length;
+    issued_ += length;
+    return true;
+  }
+
+  uint64_t Pull(const Block& block, const wire::Target& target) {
+    if (!CanAsk(Server::kDaemon)) {
+      return 0;
+    }
+    std::byte* local = block.local + issued_;
+    std::optional<Piece> piece = PieceOf(block.region, local, block.length - issued_,
+                                         worker_.outgoing_staging, channel_.outgoing_slots);
+    if (!piece) {
+      return 0;
+    }
+    const uint64_t staged = piece->slot ? piece->range.length : 0;
+    Ask({.length = staged, .into = local, .slot = std::move(piece->slot)},
+        wire::Pull{0, piece->range, target});
+    worker_.bulk_bytes_copied += staged;
+    return piece->range.length;
+  }
+
+  bool OnAnswer(const Request& request, Bytes payload) override {
+    const Bytes fetched = request.slot ? Bytes(request.slot.data(), request.length) : payload;
+    if (fetched.size() != request.length) {
+      return false;
+    }
+    if (request.into != nullptr) {
+      CopyBytes(request.into, fetched);
+    }
+    return true;
+  }
+
+  const wharf_event_type_t type_;
+  const wire::AtomicOperation atomic_;
+  const std::optional<uint64_t> notification_;
+  std::vector<Block> blocks_;
+  std::vector<RegionUse> uses_;
+  size_t next_ = 0;      // The block being issued.
+  uint64_t issued_ = 0;  // Of that block.
+  bool fenced_ = false;
+  bool started_ = false;
+};
+
+class FlushOperation final : public Operation {
+ public:
+  FlushOperation(Worker& worker, wharf_endpoint_t endpoint, bool must_ask, void* context)
+      : Operation(worker, endpoint, Direction::kOutbound, WHARF_EVENT_FLUSH, context),
+        must_ask_(must_ask) {}
+
+ private:
+  Outcome Step() override {
+    if (ending_ != WHARF_OK && !passed_) {
+      had_effect_ = true;
+      Fail(ending_);
+    }
+    if (!IsOldest()) {
+      return State::kWaiting;
+    }
+    if (status_ == WHARF_OK && !passed_) {
+      if (must_ask_) {
+        if (!CanAsk(Server::kPeer)) {
+          return Obstacle::kPeer;
+        }
+        Ask({.server = Server::kPeer}, wire::Flush{0});
+      }
+      passed_ = true;
+    }
+    return AwaitsAnswers() ? State::kWaiting : State::kDone;
+  }
+
+  const bool must_ask_;
+  bool passed_ = false;  // All before it has left this worker.
+};
+
+}  // namespace
+
+wharf_status_t StartAccess(Worker& worker, wharf_endpoint_t id, Endpoint& endpoint,
+                           const Access& access, void* context) {
+  for (const wharf_block_t& block : access.blocks) {
+    if (const wharf_status_t status = Precheck(block, access.type); status != WHARF_OK) {
+      return status;
+    }
+  }
+  Channel& channel = worker.channels.Of(endpoint);
+  const Extension* extension = worker.endpoints.FindExtension(endpoint);
+  if (channel.peer_memory() != nullptr && access.blocks.size() == 1 && !access.notification &&
+      (extension == nullptr || extension->accesses.empty())) {
+    if (const Block block(access.blocks[0]); !block.served_by_owner) {
+      return AccessMapped(worker, *channel.peer_memory(), access.type, block, access.atomic);
+    }
+  }
+  if (!channel.has_room_for_operation()) {
+    return channel.Block(id, Channel::Shortage::kOperations);
+  }
+  worker.operations.Add(std::make_unique<AccessOperation>(worker, id, access, context)).TakeTurn();
+  if (access.notification) {
+    endpoint.unflushed = 1;
+  }
+  worker.operations.Run();
+  return WHARF_PENDING;
+}
+
+wharf_status_t StartFlush(Worker& worker, wharf_endpoint_t id, Endpoint& endpoint, void* context) {
+  const Extension* extension = worker.endpoints.FindExtension(endpoint);
+  if (endpoint.unflushed == 0 && (extension == nullptr || extension->outbound.empty())) {
+    return WHARF_OK;
+  }
+  Channel& channel = worker.channels.Of(endpoint);
+  if (!channel.has_room_for_operation()) {
+    return channel.Block(id, Channel::Shortage::kOperations);
+  }
+  const bool must_ask = endpoint.unflushed != 0;
+  worker.operations.Add(std::make_unique<FlushOperation>(worker, id, must_ask, context)).Wake();
+  endpoint.unflushed = 0;
+  worker.operations.Run();
+  return WHARF_PENDING;
+}
+
+void Fence(Worker& worker, Endpoint& endpoint) {
+  Extension* extension = worker.endpoints.FindExtension(endpoint);
+  if (extension != nullptr && !extension->accesses.empty()) {
+    extension->fence_is_next = true;
+  }
+}
+
+}  // namespace wharf::client

@@ -1,0 +1,131 @@
+// The C API for messages.
+#include <optional>
+#include <utility>
+
+#include "client/lib/access.h"
+#include "client/lib/entry.h"
+#include "client/lib/send.h"
+
+namespace wharf::client {
+namespace {
+
+// WHARF_OK if messages can still come from there, else why not.
+wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
+  const Endpoint* endpoint = worker.endpoints.Find(from);
+  if (from == WHARF_ANY_ENDPOINT ||
+      (endpoint != nullptr && endpoint->state == EndpointState::kOpen)) [[likely]] {
+    return WHARF_OK;
+  }
+  return std::min(worker.connector.StatusOf(from), WHARF_OK);
+}
+
+[[gnu::always_inline]] inline wharf_status_t Post(Worker& worker, const Pattern& pattern,
+                                                  Destination&& destination) {
+  const wharf_status_t ended = HowSourceEnded(worker, pattern.from);
+  return ended == WHARF_ERR_BAD_ENDPOINT
+             ? ended
+             : worker.inbox.Post(pattern, std::move(destination), ended);
+}
+
+wharf_status_t Probe(wharf_worker_t* handle, const Pattern& pattern, bool claim,
+                     wharf_event_t* found) {
+  return WithWorker(handle, [&](Worker& worker) {
+    Expect(found != nullptr, "the place for the result is null");
+    return HowSourceEnded(worker, pattern.from) == WHARF_ERR_BAD_ENDPOINT
+               ? WHARF_ERR_BAD_ENDPOINT
+               : worker.inbox.Probe(pattern, claim, *found);
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+wharf_status_t wharf_send(wharf_worker_t* worker, wharf_endpoint_t endpoint, uint64_t tag,
+                          const void* data, size_t length, void* context) {
+  if (length > kMaxPayloadBytes || data == nullptr) [[unlikely]] {
+    const iovec whole{const_cast<void*>(data), length};
+    return wharf_sendv(worker, endpoint, tag, &whole, 1, nullptr, context);
+  }
+  return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
+    const iovec whole{const_cast<void*>(data), length};
+    return SendInline(self, endpoint, record, tag, std::nullopt, {&whole, 1}, length);
+  });
+}
+
+wharf_status_t wharf_sendv(wharf_worker_t* worker, wharf_endpoint_t endpoint, uint64_t tag,
+                           const iovec* parts, size_t count, const wharf_send_options_t* options,
+                           void* context) {
+  return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
+    const auto chosen = ReadOptions(options);
+    Expect((chosen.flags & ~uint32_t{WHARF_SEND_IMMEDIATE | WHARF_SEND_RENDEZVOUS}) == 0,
+           "a send flag is unknown");
+    std::optional<uint64_t> immediate;
+    if ((chosen.flags & WHARF_SEND_IMMEDIATE) != 0) {
+      immediate = chosen.immediate;
+    }
+    const std::span<const iovec> list = ReadArray(parts, count);
+    const size_t length = TotalLength(list);
+    if (length <= kMaxPayloadBytes && (chosen.flags & WHARF_SEND_RENDEZVOUS) == 0) {
+      return SendInline(self, endpoint, record, tag, immediate, list, length);
+    }
+    return SendOperation::Start(self, endpoint, record, tag, immediate, Buffer(list), context);
+  });
+}
+
+wharf_status_t wharf_receive(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
+                             uint64_t mask, void* buffer, size_t capacity, void* context) {
+  return WithWorker(worker, [&](Worker& self) {
+    Expect(buffer != nullptr || capacity == 0, "the buffer is null");
+    return Post(self, {from, tag, mask}, {Buffer(buffer, capacity), context});
+  });
+}
+
+wharf_status_t wharf_receivev(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
+                              uint64_t mask, const iovec* parts, size_t count, void* context) {
+  return WithWorker(worker, [&](Worker& self) {
+    return Post(self, {from, tag, mask}, {Buffer(ReadArray(parts, count)), context});
+  });
+}
+
+wharf_status_t wharf_borrow(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
+                            uint64_t mask, void* context) {
+  return WithWorker(worker, [&](Worker& self) {
+    return Post(self, {from, tag, mask}, {Buffer(), context, /*borrows=*/true});
+  });
+}
+
+wharf_status_t wharf_cancel(wharf_worker_t* worker, void* context) {
+  return WithWorker(worker, [&](Worker& self) { return self.inbox.Cancel(context); });
+}
+
+wharf_status_t wharf_probe(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
+                           uint64_t mask, wharf_event_t* found) {
+  return Probe(worker, {from, tag, mask}, /*claim=*/false, found);
+}
+
+wharf_status_t wharf_claim(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
+                           uint64_t mask, wharf_event_t* found) {
+  return Probe(worker, {from, tag, mask}, /*claim=*/true, found);
+}
+
+wharf_status_t wharf_receive_claimed(wharf_worker_t* worker, wharf_message_t message,
+                                     const iovec* parts, size_t count, void* context) {
+  return WithWorker(worker, [&](Worker& self) {
+    return self.inbox.ReceiveClaimed(message, {Buffer(ReadArray(parts, count)), context});
+  });
+}
+
+wharf_status_t wharf_release(wharf_worker_t* worker, wharf_message_t message) {
+  return WithWorker(worker, [&](Worker& self) { return self.inbox.Release(message); });
+}
+
+wharf_status_t wharf_flush(wharf_worker_t* worker, wharf_endpoint_t endpoint, void* context) {
+  return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
+    return StartFlush(self, endpoint, record, context);
+  });
+}
+
+}  // extern "C"
+
+}  // namespace wharf::client

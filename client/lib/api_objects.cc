@@ -1,0 +1,203 @@
+// The C API for clients, workers and regions.
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "client/lib/entry.h"
+#include "transport/shm/memfd.h"
+
+namespace wharf::client {
+namespace {
+
+constexpr size_t kDefaultUnexpectedBytes = size_t{16} << 20;
+
+Duration ReadDuration(int64_t nanoseconds) {
+  Expect(nanoseconds >= WHARF_FOREVER, "a time is negative");
+  return nanoseconds == WHARF_FOREVER ? Duration::max() : Duration(nanoseconds);
+}
+
+// Builds a handle inside the page that it then owns.
+template <typename Handle, typename... Fields>
+Handle* MakeHandle(Fields... fields) {
+  Mapping page = Mapping::WipedOnFork(sizeof(Handle));
+  if (!page) {
+    throw Failure::FromErrno("allocating a handle");
+  }
+  void* storage = page.bytes().data();
+  return new (storage) Handle{fields..., std::move(page)};
+}
+
+template <typename Body>
+wharf_status_t WithClient(wharf_client* handle, Body body) noexcept {
+  return Guarded([&] {
+    Expect(handle != nullptr, "the client is null");
+    return handle->attachment == nullptr ? WHARF_ERR_FORKED : body(*handle->attachment);
+  });
+}
+
+wharf_status_t AddRegion(wharf_client* client, int memfd, wharf_region** out) {
+  Attachment& attachment = *client->attachment;
+  auto handle = std::make_unique<wharf_region>();
+  *handle = {attachment.client.AddRegion(memfd), client};
+  const std::scoped_lock lock(attachment.mutex);
+  attachment.regions.insert(handle.get());
+  *out = handle.release();
+  return WHARF_OK;
+}
+
+// Empty in a child process, which does not have the memory.
+std::span<std::byte> BytesOf(const wharf_region* handle) {
+  const bool mapped = handle != nullptr && handle->client->attachment != nullptr;
+  return mapped ? handle->region->mapping.bytes() : std::span<std::byte>();
+}
+
+std::span<wharf_event_t> ReadOutput(wharf_event_t* events, int capacity) {
+  Expect(events != nullptr && capacity > 0, "there is no room for an event");
+  return {events, static_cast<size_t>(capacity)};
+}
+
+}  // namespace
+
+extern "C" {
+
+wharf_status_t wharf_attach(const wharf_attach_options_t* options, wharf_client_t** client) {
+  return Guarded([&] {
+    Expect(client != nullptr, "the place for the client is null");
+    const auto chosen = ReadOptions(options);
+    std::unique_ptr<Attachment> attachment(new Attachment{
+        {chosen.runtime_dir != nullptr ? chosen.runtime_dir : "", ReadDuration(chosen.wait_ns)}});
+    *client = MakeHandle<wharf_client>(attachment.get());
+    std::ignore = attachment.release();
+    return WHARF_OK;
+  });
+}
+
+void wharf_detach(wharf_client_t* client) {
+  if (client == nullptr || client->attachment == nullptr) {
+    return;
+  }
+  const std::unique_ptr<Attachment> attachment(client->attachment);
+  while (!attachment->workers.empty()) {
+    wharf_worker_destroy(*attachment->workers.begin());
+  }
+  for (const wharf_region* region : attachment->regions) {
+    delete region;
+  }
+  const Mapping page = std::move(client->page);
+}
+
+wharf_status_t wharf_worker_create(wharf_client_t* client, const wharf_worker_options_t* options,
+                                   wharf_worker_t** worker) {
+  return WithClient(client, [&](Attachment& attachment) {
+    Expect(worker != nullptr, "the place for the worker is null");
+    const auto chosen = ReadOptions(options);
+    WorkerOptions settings{.spin = {}, .max_unexpected_bytes = kDefaultUnexpectedBytes};
+    if (chosen.spin_ns != 0) {
+      settings.spin = ReadDuration(chosen.spin_ns == WHARF_NO_SPIN ? 0 : chosen.spin_ns);
+    }
+    if (chosen.max_unexpected_bytes != 0) {
+      settings.max_unexpected_bytes = chosen.max_unexpected_bytes;
+    }
+    auto made =
+        std::make_unique<Worker>(attachment.client, attachment.client.AttachWorker(), settings);
+    const std::scoped_lock lock(attachment.mutex);
+    *worker = *attachment.workers.insert(MakeHandle<wharf_worker>(made.get(), client)).first;
+    std::ignore = made.release();
+    return WHARF_OK;
+  });
+}
+
+void wharf_worker_destroy(wharf_worker_t* worker) {
+  if (worker == nullptr || worker->worker == nullptr) {
+    return;
+  }
+  delete worker->worker;
+  Attachment& attachment = *worker->client->attachment;
+  const std::scoped_lock lock(attachment.mutex);
+  attachment.workers.erase(worker);
+  const Mapping page = std::move(worker->page);
+}
+
+const char* wharf_worker_address(const wharf_worker_t* worker) {
+  return worker != nullptr && worker->worker != nullptr ? worker->worker->address.c_str() : nullptr;
+}
+
+int wharf_progress(wharf_worker_t* worker, wharf_event_t* events, int capacity) {
+  return WithWorker(worker,
+                    [&](Worker& self) { return self.Progress(ReadOutput(events, capacity)); });
+}
+
+int wharf_wait(wharf_worker_t* worker, wharf_event_t* events, int capacity, int64_t timeout_ns) {
+  return WithWorker(worker, [&](Worker& self) {
+    return self.Wait(ReadOutput(events, capacity), ReadDuration(timeout_ns));
+  });
+}
+
+int wharf_worker_fd(const wharf_worker_t* worker) {
+  return WithWorker(worker, [](Worker& self) { return self.loop.fd(); });
+}
+
+wharf_status_t wharf_arm(wharf_worker_t* worker) {
+  return WithWorker(worker,
+                    [](Worker& self) { return self.ArmDescriptor() ? WHARF_OK : WHARF_ERR_BUSY; });
+}
+
+void wharf_wake(wharf_worker_t* worker) {
+  if (worker != nullptr && worker->worker != nullptr) {
+    worker->worker->Wake();
+  }
+}
+
+wharf_status_t wharf_worker_query(const wharf_worker_t* worker, wharf_worker_stats_t* stats) {
+  return WithWorker(worker, [&](Worker& self) {
+    WriteInfo({.size = 0,
+               .endpoints = self.endpoints.size(),
+               .endpoint_extensions = self.endpoints.extension_count(),
+               .channels = self.channels.size(),
+               .pending_operations = self.operations.size() + self.inbox.posted_count() +
+                                     self.exports.revocations_pending(),
+               .unexpected_messages = self.inbox.unexpected_count(),
+               .unexpected_bytes = self.inbox.unexpected_bytes(),
+               .bulk_bytes_copied = self.bulk_bytes_copied},
+              stats);
+    return WHARF_OK;
+  });
+}
+
+wharf_status_t wharf_region_allocate(wharf_client_t* client, size_t length,
+                                     wharf_region_t** region) {
+  return WithClient(client, [&](Attachment& /*attachment*/) {
+    Expect(region != nullptr, "the place for the region is null");
+    return AddRegion(client, CreateMemfd("wharf-region", length).get(), region);
+  });
+}
+
+wharf_status_t wharf_region_import(wharf_client_t* client, int memfd, wharf_region_t** region) {
+  return WithClient(client, [&](Attachment& /*attachment*/) {
+    Expect(region != nullptr, "the place for the region is null");
+    return AddRegion(client, memfd, region);
+  });
+}
+
+void* wharf_region_data(const wharf_region_t* region) { return BytesOf(region).data(); }
+
+size_t wharf_region_size(const wharf_region_t* region) { return BytesOf(region).size(); }
+
+wharf_status_t wharf_region_free(wharf_region_t* region) {
+  if (region == nullptr) {
+    return WHARF_OK;
+  }
+  return WithClient(region->client, [&](Attachment& attachment) {
+    if (!attachment.client.RemoveRegion(*region->region)) {
+      return WHARF_ERR_BUSY;
+    }
+    const std::unique_ptr<wharf_region> freed(region);
+    const std::scoped_lock lock(attachment.mutex);
+    attachment.regions.erase(region);
+    return WHARF_OK;
+  });
+}
+
+}  // extern "C"
+
+}  // namespace wharf::client

@@ -1,0 +1,208 @@
+// How endpoints end. A record is reused only when three things are over: the application has
+// closed it, its operations have reported, and the peer can no longer name it.
+#include <utility>
+
+#include "client/lib/connector.h"
+#include "client/lib/receive.h"
+#include "client/lib/worker.h"
+#include "proto/status.h"
+
+namespace wharf::client {
+
+Extension::Ending& Connector::BeginEnding(Endpoint& endpoint) {
+  auto& phase = worker_.endpoints.Extend(endpoint).phase;
+  if (std::holds_alternative<Extension::Connecting>(phase)) {
+    --connects_pending_;
+  }
+  if (!std::holds_alternative<Extension::Ending>(phase)) {
+    phase = Extension::Ending{.close_is_unsent = true};
+  }
+  return std::get<Extension::Ending>(phase);
+}
+
+void Connector::EndOperations(Extension& extension, wharf_status_t status) {
+  for (const auto* list : {&extension.outbound, &extension.inbound}) {
+    for (Operation* operation = list->front(); operation != nullptr;
+         operation = list->After(*operation)) {
+      operation->End(status);
+    }
+  }
+}
+
+void Connector::SendClose(Endpoint& endpoint, Extension::Ending& ending) {
+  // One that was closed while connecting has nobody to tell until it is accepted.
+  if (endpoint.channel != 0 && endpoint.peer_index != 0 &&
+      std::exchange(ending.close_is_unsent, false)) {
+    worker_.channels.Of(endpoint).Send(wire::Close{endpoint.peer_index, ending.forced});
+  }
+}
+
+wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) {
+  Endpoint* endpoint = worker_.endpoints.Find(id);
+  if (endpoint == nullptr || endpoint->state == EndpointState::kFree) {
+    return WHARF_ERR_BAD_ENDPOINT;
+  }
+  const uint32_t index = EndpointTable::IndexOf(id);
+  const EndpointState before = endpoint->state;
+  Extension::Ending& ending = BeginEnding(*endpoint);
+  Extension& extension = worker_.endpoints.Extend(*endpoint);
+  if (before == EndpointState::kClosing && (!force || ending.forced || !ending.owes_event)) {
+    return WHARF_ERR_BAD_ENDPOINT;
+  }
+  endpoint->state = EndpointState::kClosing;
+  ending.forced = force || before != EndpointState::kOpen;
+  if (before == EndpointState::kClosing) {
+    ending.status = ending.status == WHARF_OK ? WHARF_ERR_CANCELLED : ending.status;
+  } else {
+    ending.status = WHARF_OK;
+    ending.close_context = context;
+    ending.owes_event = !ending.forced || extension.has_operations();
+  }
+  const bool pending = ending.owes_event && before != EndpointState::kClosing;
+
+  if (before == EndpointState::kRequested) {
+    Channel& channel = worker_.channels.Of(*endpoint);
+    channel.Send(wire::Reject{endpoint->peer_index, WHARF_ERR_REJECTED});
+    worker_.endpoints.Detach(index, channel);
+  }
+  worker_.inbox.FailReceives(id, WHARF_ERR_CANCELLED);
+  if (ending.forced) {
+    EndOperations(extension, WHARF_ERR_CANCELLED);
+  }
+  for (Operation* operation = extension.inbound.front(); operation != nullptr;
+       operation = extension.inbound.After(*operation)) {
+    static_cast<ReceiveOperation*>(operation)->RefuseIfUnmatched(WHARF_ERR_CLOSED);
+  }
+  Settle(index);
+  worker_.operations.Run();
+  return pending ? WHARF_PENDING : WHARF_OK;
+}
+
+void Connector::OnClose(Channel& channel, const wire::Close& close) {
+  Endpoint* endpoint = worker_.endpoints.Find(close.endpoint, channel.index());
+  Require(endpoint != nullptr && endpoint->peer_index != 0 &&
+              endpoint->state != EndpointState::kRequested,
+          "it closes an endpoint that is not open");
+  Extension::Ending& ending = BeginEnding(*endpoint);
+  // A graceful close has succeeded if the peer's Close is clean and finds nothing left to send.
+  const bool agreed = endpoint->state == EndpointState::kClosing && close.forced == 0 &&
+                      worker_.endpoints.Extend(*endpoint).outbound.empty();
+  SendClose(*endpoint, ending);
+  worker_.endpoints.Detach(close.endpoint, channel);
+  if (agreed) {
+    EndOperations(worker_.endpoints.Extend(*endpoint), WHARF_ERR_CLOSED);
+    Settle(close.endpoint);
+  } else {
+    End(close.endpoint, close.forced != 0 ? WHARF_ERR_ABORTED : WHARF_ERR_CLOSED, channel.peer());
+  }
+}
+
+void Connector::OnChannelClosed(Channel& channel) {
+  while (const uint32_t index = channel.first_endpoint) {
+    worker_.endpoints.Detach(index, channel);
+    if (worker_.endpoints[index].state == EndpointState::kConnecting) {
+      RetryOrEnd(index, channel.broken(), channel.peer());
+    } else {
+      End(index, channel.broken(), channel.peer());
+    }
+  }
+}
+
+// The endpoint is on no channel any more.
+void Connector::End(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer) {
+  Endpoint& endpoint = worker_.endpoints[index];
+  const wharf_endpoint_t id = worker_.endpoints.IdOf(index);
+  Extension::Ending& ending = BeginEnding(endpoint);
+  ending.peer = std::move(peer);
+  if (!ending.forced) {
+    ending.status = status;
+  }
+  EndOperations(worker_.endpoints.Extend(endpoint), status);
+  if (endpoint.state == EndpointState::kClosing) {
+    Settle(index);
+    worker_.operations.Run();
+    return;
+  }
+  endpoint.state = EndpointState::kEnded;
+  void* context = endpoint.context;
+  worker_.operations.Run();
+  worker_.inbox.FailReceives(id, status);
+  worker_.events.Push(MakeEvent(WHARF_EVENT_ENDED, status, context, id));
+}
+
+void Connector::Settle(uint32_t index) {
+  Endpoint& endpoint = worker_.endpoints[index];
+  Extension* extension = worker_.endpoints.FindExtension(endpoint);
+  if (endpoint.state != EndpointState::kClosing) {
+    if (endpoint.state == EndpointState::kOpen && extension != nullptr &&
+        !extension->has_operations()) {
+      worker_.endpoints.FreeExtension(endpoint);
+    }
+    return;
+  }
+  auto& ending = std::get<Extension::Ending>(extension->phase);
+  if (ending.forced || !extension->has_operations()) {
+    SendClose(endpoint, ending);
+  }
+  if (extension->has_operations()) {
+    return;
+  }
+  if ((ending.forced || endpoint.channel == 0) && std::exchange(ending.owes_event, false)) {
+    wharf_event_t event = MakeEvent(WHARF_EVENT_CLOSE, ending.status, ending.close_context,
+                                    worker_.endpoints.IdOf(index));
+    event.flags = ending.status == WHARF_OK ? 0 : WHARF_EVENT_OUTCOME_UNKNOWN;
+    worker_.events.Push(event);
+  }
+  if (endpoint.channel == 0) {
+    worker_.endpoints.Free(index);
+  }
+}
+
+bool Connector::IsDeaf(const Endpoint& endpoint) {
+  return endpoint.state == EndpointState::kClosing &&
+         std::get<Extension::Ending>(worker_.endpoints.FindExtension(endpoint)->phase).forced;
+}
+
+wharf_status_t Connector::StatusOf(wharf_endpoint_t id) {
+  const Endpoint* endpoint = worker_.endpoints.Find(id);
+  switch (endpoint == nullptr ? EndpointState::kFree : endpoint->state) {
+    case EndpointState::kOpen:
+      return WHARF_OK;
+    case EndpointState::kConnecting:
+    case EndpointState::kRequested:
+      return WHARF_PENDING;
+    case EndpointState::kEnded:
+      return std::get<Extension::Ending>(worker_.endpoints.FindExtension(*endpoint)->phase).status;
+    default:
+      return WHARF_ERR_BAD_ENDPOINT;
+  }
+}
+
+wharf_status_t Connector::Query(wharf_endpoint_t id, wharf_endpoint_info_t& info) {
+  info.status = StatusOf(id);
+  if (info.status == WHARF_ERR_BAD_ENDPOINT) {
+    return info.status;
+  }
+  const Endpoint& endpoint = *worker_.endpoints.Find(id);
+  const Extension* extension = worker_.endpoints.FindExtension(endpoint);
+  info.context = endpoint.context;
+  info.transport = info.peer_address = info.error = "";
+  if (endpoint.state == EndpointState::kConnecting) {
+    info.traffic_class =
+        std::get<Extension::Connecting>(extension->phase).route->traffic_class.c_str();
+    return WHARF_OK;
+  }
+  const bool ended = endpoint.state == EndpointState::kEnded;
+  const PeerInfo& peer = ended ? *std::get<Extension::Ending>(extension->phase).peer
+                               : *worker_.channels.Of(endpoint).peer();
+  info.shares_memory = peer.shares_memory ? 1 : 0;
+  info.transport = peer.transport.c_str();
+  info.traffic_class = peer.traffic_class.c_str();
+  info.peer_address = peer.address.c_str();
+  if (ended) {
+    info.error = peer.error.empty() ? StatusString(info.status) : peer.error.c_str();
+  }
+  return WHARF_OK;
+}
+
+}  // namespace wharf::client

@@ -1,0 +1,54 @@
+#ifndef WHARF_CLIENT_LIB_EVENT_QUEUE_H_
+#define WHARF_CLIENT_LIB_EVENT_QUEUE_H_
+
+#include <deque>
+#include <span>
+
+#include "wharf/wharf.h"
+
+namespace wharf::client {
+
+inline wharf_event_t MakeEvent(wharf_event_type_t type, wharf_status_t status, void* context,
+                               wharf_endpoint_t endpoint) {
+  wharf_event_t event{};
+  event.type = static_cast<uint16_t>(type);
+  event.status = status;
+  event.context = context;
+  event.endpoint = endpoint;
+  return event;
+}
+
+// During a progress call, events go straight into the caller's array. The rest wait here.
+class EventQueue {
+ public:
+  void Open(std::span<wharf_event_t> output) {
+    begin_ = next_ = output.data();
+    end_ = begin_ + output.size();
+    for (; !waiting_.empty() && !output_is_full(); waiting_.pop_front()) {
+      *next_++ = waiting_.front();
+    }
+  }
+  // Returns how many were stored.
+  int Close() {
+    end_ = next_;
+    return static_cast<int>(next_ - begin_);
+  }
+
+  bool output_is_full() const { return next_ == end_; }
+  bool has_output() const { return next_ != begin_; }
+  bool has_waiting() const { return !waiting_.empty(); }
+
+  void Push(const wharf_event_t& event) { Add() = event; }
+  // The next event, for the caller to assign.
+  wharf_event_t& Add() { return output_is_full() ? waiting_.emplace_back() : *next_++; }
+
+ private:
+  wharf_event_t* begin_ = nullptr;
+  wharf_event_t* next_ = nullptr;
+  wharf_event_t* end_ = nullptr;
+  std::deque<wharf_event_t> waiting_;
+};
+
+}  // namespace wharf::client
+
+#endif  // WHARF_CLIENT_LIB_EVENT_QUEUE_H_

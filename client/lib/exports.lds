@@ -1,0 +1,4 @@
+{
+  global: wharf_*;
+  local: *;
+};

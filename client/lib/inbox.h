@@ -1,0 +1,114 @@
+#ifndef WHARF_CLIENT_LIB_INBOX_H_
+#define WHARF_CLIENT_LIB_INBOX_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <unordered_set>
+#include <variant>
+
+#include "client/lib/channel.h"
+#include "client/lib/event_queue.h"
+#include "client/lib/matching.h"
+#include "client/lib/slab.h"
+
+namespace wharf::client {
+
+// A message that the application is looking at.
+struct Borrowed {
+  struct Loan {
+    PeerMemory::Range range;
+    ChannelId channel;
+    uint64_t send;
+  };
+
+  std::optional<Loan> loan;
+  std::unique_ptr<std::byte[]> copy;
+};
+
+// Brings messages and receives together, and bounds the memory of those that must wait.
+class Inbox {
+ public:
+  Inbox(Worker& worker, EventQueue& events, size_t budget_bytes)
+      : worker_(worker), events_(events), budget_bytes_(budget_bytes) {}
+
+  size_t posted_count() const { return posted_.size(); }
+  size_t unexpected_count() const { return unexpected_.size(); }
+  size_t unexpected_bytes() const { return bytes_; }
+
+  // ---- From peers.
+
+  // Returns false, having done nothing, if no receive matches and `may_defer`.
+  bool OnMessage(Channel& channel, const Envelope& envelope, Bytes data, uint32_t credit,
+                 bool may_defer) {
+    Receive* receive = posted_.Match(envelope);
+    if (receive == nullptr && may_defer) [[unlikely]] {
+      return false;
+    }
+    channel.message_window.Spend(credit);
+    if (receive != nullptr) [[likely]] {
+      posted_.Remove(*receive);
+      Deliver(envelope, data, receive->destination);
+    } else {
+      Keep(channel, envelope, credit, data);
+    }
+    channel.ReturnCreditIfDue();
+    return true;
+  }
+  void OnAnnounce(Channel& channel, const Envelope& envelope, const wire::Announce& announce,
+                  uint32_t credit);
+  // The sender of an announced message has gone away.
+  void OnLost(Message& message, wharf_status_t status);
+  // Fails the receives that are posted for this endpoint alone.
+  void FailReceives(wharf_endpoint_t endpoint, wharf_status_t status);
+  // Completes a wharf_borrow().
+  void Lend(const Envelope& envelope, Borrowed borrowed, void* context);
+
+  // ---- From the application. `ended` is how the pattern's endpoint ended, if it has.
+
+  wharf_status_t Post(const Pattern& pattern, Destination&& destination, wharf_status_t ended) {
+    if (Message* message = unexpected_.empty() ? nullptr : unexpected_.Match(pattern)) {
+      Consume(unexpected_.Remove(*message), std::move(destination));
+    } else if (ended == WHARF_OK) [[likely]] {
+      posted_.Post(pattern, std::move(destination));
+    } else {
+      return ended;
+    }
+    return WHARF_PENDING;
+  }
+  wharf_status_t Cancel(void* context);
+  wharf_status_t Probe(const Pattern& pattern, bool claim, wharf_event_t& found);
+  wharf_status_t ReceiveClaimed(wharf_message_t id, Destination destination);
+  wharf_status_t Release(wharf_message_t id);
+
+ private:
+  void Deliver(const Envelope& envelope, Bytes data, Destination& destination) {
+    if (destination.borrows) [[unlikely]] {
+      LendCopy(envelope, data, destination.context);
+      return;
+    }
+    const bool fits = data.size() <= destination.buffer.size();
+    destination.buffer.Write(0, fits ? data : data.first(destination.buffer.size()));
+    events_.Add() = envelope.ToEvent(fits ? WHARF_OK : WHARF_ERR_TRUNCATED, destination.context);
+  }
+  void LendCopy(const Envelope& envelope, Bytes data, void* context);
+  void Fail(Receive& receive, wharf_status_t status);
+  Message& Keep(Channel& channel, const Envelope& envelope, uint32_t credit, Bytes data);
+  void Consume(std::unique_ptr<Message> message, Destination destination);
+  void Refund(const Message& message);
+
+  Worker& worker_;
+  EventQueue& events_;
+  PostedReceives posted_;
+  UnexpectedMessages unexpected_;
+  Slab<std::variant<std::unique_ptr<Message>, Borrowed>> held_;  // Claimed or borrowed.
+
+  const size_t budget_bytes_;
+  size_t bytes_ = 0;
+  std::unordered_set<ChannelId> starved_;  // Whose credit is withheld while over budget.
+};
+
+}  // namespace wharf::client
+
+#endif  // WHARF_CLIENT_LIB_INBOX_H_

@@ -1,0 +1,74 @@
+#ifndef WHARF_CLIENT_LIB_PEER_MEMORY_H_
+#define WHARF_CLIENT_LIB_PEER_MEMORY_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "client/lib/connection.h"
+#include "proto/peer_records.h"
+#include "proto/segments.h"
+#include "transport/os/mapping.h"
+#include "transport/shm/exposed_memory.h"
+
+namespace wharf::client {
+
+struct WindowKeyHash {
+  size_t operator()(const wire::WindowKey& key) const { return key[0]; }  // Already random.
+};
+
+// The regions and windows of a peer that shares memory with this process, mapped on first use.
+class PeerMemory {
+ public:
+  struct Range {
+    std::shared_ptr<const Mapping> mapping;  // Null if the bytes cannot be mapped.
+    std::span<std::byte> bytes;
+  };
+
+  PeerMemory(Connection& connection, WorkerSegment& segment, ChannelId channel)
+      : connection_(connection), segment_(segment), channel_(channel) {}
+
+  Range Map(wire::RegionOffset place, uint64_t length);
+  void Forget(uint64_t region);
+
+  // Returns `access(memory)`, or why the window cannot be reached. A revocation waits for it.
+  template <typename Access>
+  wharf_status_t WithWindow(const wire::WindowKey& key, Access access) {
+    for (;;) {
+      // Sequentially consistent: see WorkerSegment::mapped_accesses.
+      const uint64_t odd = segment_.mapped_accesses.load(std::memory_order_relaxed) + 1;
+      segment_.mapped_accesses.store(odd);
+      const ExposedMemory* memory = FindWindow(key, segment_.revocations.load());
+      wharf_status_t status = memory != nullptr ? access(*memory) : WHARF_OK;
+      segment_.mapped_accesses.store(odd + 1, std::memory_order_release);
+      if (memory != nullptr || (status = MapWindow(key)) != WHARF_OK) {
+        return status;
+      }
+    }
+  }
+
+ private:
+  const ExposedMemory* FindWindow(const wire::WindowKey& key, uint64_t revocations) {
+    if (std::exchange(revocations_seen_, revocations) != revocations) [[unlikely]] {
+      windows_.clear();
+    }
+    const auto entry = windows_.find(key);
+    return entry == windows_.end() ? nullptr : &entry->second;
+  }
+  wharf_status_t MapWindow(const wire::WindowKey& key);
+  // Throws Failure.
+  Range MapOrThrow(wire::RegionOffset place, uint64_t length);
+
+  Connection& connection_;
+  WorkerSegment& segment_;
+  ChannelId channel_;
+  std::unordered_map<uint64_t, std::shared_ptr<const Mapping>> regions_;
+  std::unordered_map<wire::WindowKey, ExposedMemory, WindowKeyHash> windows_;
+  uint64_t revocations_seen_ = 0;
+};
+
+}  // namespace wharf::client
+
+#endif  // WHARF_CLIENT_LIB_PEER_MEMORY_H_

@@ -1,0 +1,248 @@
+#include "client/lib/receive.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "client/lib/thresholds.h"
+#include "client/lib/worker.h"
+#include "proto/status.h"
+
+namespace wharf::client {
+namespace {
+
+// Sinks wait on the sender's progress, so they leave requests for what does not.
+constexpr uint32_t kMaxSinks = wire::kMaxRequests / 2;
+
+}  // namespace
+
+ReceiveOperation::ReceiveOperation(Worker& worker, const Envelope& envelope,
+                                   const wire::Announce& announce)
+    : Operation(worker, envelope.endpoint, Direction::kInbound, kEventType, nullptr),
+      envelope_(envelope),
+      announce_(announce) {}
+
+void ReceiveOperation::Match(Destination destination) {
+  message_ = nullptr;
+  context_ = destination.context;
+  destination_ = std::move(destination);
+  Wake();
+}
+
+void ReceiveOperation::Discard() {
+  discarded_ = true;
+  Match({});
+}
+
+void ReceiveOperation::RefuseIfUnmatched(wharf_status_t status) {
+  if (!destination_) {
+    End(status);
+  }
+}
+
+void ReceiveOperation::OnChunk(Worker& worker, Channel& channel, const Record& record) {
+  const auto chunk = record.As<wire::Chunk>();
+  const Bytes data = record.PayloadAfter(chunk);
+  if (auto* receive = worker.operations.Find<ReceiveOperation>(chunk.receive, channel)) {
+    Require(receive->streamed_ && Contains(receive->wanted_, chunk.offset, data.size()),
+            "a chunk was not asked for");
+    receive->destination_->buffer.Write(chunk.offset, data);
+    worker.bulk_bytes_copied += data.size();
+    receive->arrived_ += data.size();
+    if (receive->arrived_ >= receive->wanted_) {
+      receive->Wake();
+    }
+  }
+}
+
+void ReceiveOperation::OnWritten(Worker& worker, Channel& channel, const wire::Written& written) {
+  auto* receive = worker.operations.Find<ReceiveOperation>(written.receive, channel);
+  if (receive == nullptr) {
+    return;
+  }
+  if (written.status == WHARF_OK) {
+    Require(receive->lent_ && written.length <= receive->wanted_, "a write was not asked for");
+    receive->arrived_ += written.length;
+  } else {
+    receive->lent_ = false;
+    receive->Fail(receive->ending_ != WHARF_OK ? receive->ending_ : StatusFromWire(written.status));
+  }
+  receive->Wake();
+}
+
+bool ReceiveOperation::OnAnswer(const Request& request, Bytes /*payload*/) {
+  if (request.slot) {
+    destination_->buffer.Write(request.offset, {request.slot.data(), request.length});
+    worker_.bulk_bytes_copied += request.length;
+  }
+  arrived_ += request.length;
+  return true;
+}
+
+Operation::Outcome ReceiveOperation::Step() {
+  if (!destination_ && ending_ == WHARF_OK && status_ == WHARF_OK) {
+    return State::kWaiting;
+  }
+  if (destination_ && !begun_ && ending_ == WHARF_OK) {
+    Begin();
+  }
+  const auto complete = [this] { return begun_ && arrived_ >= wanted_; };
+  if (!complete() && ending_ != WHARF_OK) {
+    // Sinks that are already full still report so, and then nothing is missing after all.
+    const bool may_complete = granted_ == wanted_ && !sinks_.empty() && AwaitsAnswers();
+    if (!may_complete) {
+      Fail(ending_);
+    }
+  }
+  if (status_ == WHARF_OK && ending_ == WHARF_OK && !GrantSinks()) {
+    return Obstacle::kSink;
+  }
+  if (status_ != WHARF_OK || (ending_ != WHARF_OK && !complete())) {
+    GiveUp();
+  }
+  const bool sender_may_write = lent_ && !complete() && !peer_is_gone();
+  const bool finished = status_ != WHARF_OK || complete();
+  return finished && !sender_may_write && !AwaitsAnswers() ? State::kDone : State::kWaiting;
+}
+
+void ReceiveOperation::Begin() {
+  begun_ = true;
+  PeerMemory* peer = channel_.peer_memory();
+  const PeerMemory::Range source = peer != nullptr && !discarded_
+                                       ? peer->Map(announce_.source, announce_.length)
+                                       : PeerMemory::Range();
+  if (destination_->borrows) {
+    BeginBorrowing(source);
+    if (source.mapping || status_ != WHARF_OK) {
+      return;
+    }
+  }
+  const Buffer& buffer = destination_->buffer;
+  wanted_ = std::min<uint64_t>(announce_.length, buffer.size());
+  region_ = Use(worker_.regions.Find(buffer.data(), wanted_));
+  if (wanted_ == 0) {
+    Release(WHARF_OK);
+  } else if (source.mapping) {
+    ReadMapped(source);
+  } else if (channel_.direct() != nullptr || announce_.can_push == 0 ||
+             !(region_ || (wanted_ >= kStagedBytes && worker_.sink_staging.Prepare()))) {
+    GrantRest(0, /*last=*/true);
+  }
+}
+
+void ReceiveOperation::BeginBorrowing(const PeerMemory::Range& source) {
+  Borrowed& borrowed = borrowed_.emplace();
+  if (source.mapping) {
+    borrowed.loan = {source, channel_.id(), announce_.send};
+    released_ = true;  // By the application, later.
+    if (!channel_.direct()->CopyUnlessGone([] {})) {
+      Fail(WHARF_ERR_PEER_EXITED);
+    }
+    return;
+  }
+  borrowed.copy.reset(new (std::nothrow)
+                          std::byte[std::min<uint64_t>(announce_.length, PTRDIFF_MAX)]);
+  if (!borrowed.copy) {
+    Fail(WHARF_ERR_NO_MEMORY);
+    return;
+  }
+  destination_->buffer = Buffer(borrowed.copy.get(), announce_.length);
+}
+
+void ReceiveOperation::ReadMapped(const PeerMemory::Range& source) {
+  uint64_t own_part = wanted_;
+  if (region_ && wanted_ >= kSplitCopyBytes) {
+    own_part = wanted_ / 2 & ~uint64_t{kWriterSpacing - 1};
+    GrantRest(own_part, /*last=*/false);
+  }
+  granted_ = wanted_;
+  if (channel_.direct()->CopyUnlessGone(
+          [&] { destination_->buffer.Write(0, source.bytes.first(own_part)); })) {
+    arrived_ += own_part;
+    worker_.bulk_bytes_copied += own_part;
+    Release(WHARF_OK);
+  } else {
+    Fail(WHARF_ERR_PEER_EXITED);
+  }
+}
+
+// Has the sender's own CPU deliver everything from `offset` on.
+void ReceiveOperation::GrantRest(uint64_t offset, bool last) {
+  wire::Grant grant{announce_.send,        id(), offset, wanted_ - offset,
+                    wire::Method::kStream, last, 0,      {}};
+  if (region_ && channel_.peer_memory() != nullptr) {
+    const wire::LocalRange range = region_->RangeOf(destination_->buffer.data() + offset, 0);
+    grant.method = wire::Method::kWrite;
+    grant.destination = {range.region, range.offset};
+    lent_ = true;
+  }
+  channel_.Send(grant);
+  granted_ = wanted_;
+  streamed_ = true;
+  released_ = last;
+}
+
+// Returns false if it must wait for room.
+bool ReceiveOperation::GrantSinks() {
+  while (granted_ < wanted_) {
+    std::optional<Piece> piece;
+    if (channel_.asked(Server::kDaemon) < kMaxSinks && CanAsk(Server::kDaemon)) {
+      piece = PieceOf(region_.get(), region_ ? destination_->buffer.data() + granted_ : nullptr,
+                      wanted_ - granted_, worker_.sink_staging, channel_.sink_slots);
+      // Other senders hold every slot, and may be paused.
+      if (!piece && channel_.sink_slots == 0) {
+        GrantRest(granted_, /*last=*/true);
+        return true;
+      }
+    }
+    if (!piece) {
+      return status_ != WHARF_OK;
+    }
+    const uint64_t offset = std::exchange(granted_, granted_ + piece->range.length);
+    const uint64_t length = piece->range.length;
+    const wire::RequestId sink =
+        Ask({.offset = offset, .length = length, .slot = std::move(piece->slot)},
+            wire::OpenSink{0, piece->range});
+    std::erase_if(sinks_, [this](wire::RequestId id) { return !channel_.IsUnanswered(id); });
+    sinks_.push_back(sink);
+    released_ = granted_ == wanted_;
+    channel_.Send(wire::Grant{
+        announce_.send, id(), offset, length, wire::Method::kPush, released_, sink, {}});
+  }
+  return true;
+}
+
+void ReceiveOperation::Release(wharf_status_t status) {
+  if (!std::exchange(released_, true)) {
+    channel_.Send(wire::Release{announce_.send, status});
+  }
+}
+
+void ReceiveOperation::GiveUp() {
+  const wharf_status_t cause = status_ != WHARF_OK ? status_ : ending_;
+  Release(cause == WHARF_ERR_CANCELLED ? WHARF_ERR_ABORTED : cause);
+  if (!std::exchange(sinks_cancelled_, true)) {
+    for (const wire::RequestId sink : sinks_) {
+      worker_.daemon.Send(MakeRecord(channel_.id(), wire::CancelSink{sink}));
+    }
+  }
+}
+
+void ReceiveOperation::Report() {
+  if (message_ != nullptr) {
+    worker_.inbox.OnLost(*message_, status_);
+  } else if (discarded_) {
+    return;
+  } else if (borrowed_ && status_ == WHARF_OK) {
+    worker_.inbox.Lend(envelope_, *std::move(borrowed_), context_);
+  } else {
+    const bool truncated = status_ == WHARF_OK && wanted_ < envelope_.length;
+    wharf_event_t event = envelope_.ToEvent(truncated ? WHARF_ERR_TRUNCATED : status_, context_);
+    if (status_ != WHARF_OK && granted_ != 0) {
+      event.flags |= WHARF_EVENT_OUTCOME_UNKNOWN;
+    }
+    worker_.events.Push(event);
+  }
+}
+
+}  // namespace wharf::client

@@ -1,0 +1,68 @@
+#ifndef WHARF_CLIENT_LIB_RECEIVE_H_
+#define WHARF_CLIENT_LIB_RECEIVE_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "client/lib/inbox.h"
+#include "client/lib/matching.h"
+#include "client/lib/operation.h"
+#include "proto/peer_records.h"
+
+namespace wharf::client {
+
+// The receiver's side of a rendezvous, from the Announce on. It chooses how the data moves.
+class ReceiveOperation final : public Operation {
+ public:
+  static constexpr wharf_event_type_t kEventType = WHARF_EVENT_RECEIVE;
+
+  static void OnChunk(Worker& worker, Channel& channel, const Record& record);
+  static void OnWritten(Worker& worker, Channel& channel, const wire::Written& written);
+
+  ReceiveOperation(Worker& worker, const Envelope& envelope, const wire::Announce& announce);
+
+  // It waits in the inbox as this message.
+  void StandFor(Message& message) { message_ = &message; }
+  void Match(Destination destination);
+  // Completes the send without taking the data, and without an event.
+  void Discard();
+  // Fails the send if no receive has matched yet.
+  void RefuseIfUnmatched(wharf_status_t status);
+
+ private:
+  Outcome Step() override;
+  bool OnAnswer(const Request& request, Bytes payload) override;
+  void Report() override;
+
+  void Begin();
+  void BeginBorrowing(const PeerMemory::Range& source);
+  void ReadMapped(const PeerMemory::Range& source);
+  void GrantRest(uint64_t offset, bool last);
+  bool GrantSinks();
+  void Release(wharf_status_t status);
+  void GiveUp();
+
+  const Envelope envelope_;
+  const wire::Announce announce_;
+  Message* message_ = nullptr;
+  std::optional<Destination> destination_;  // Set once matched.
+  bool discarded_ = false;
+  bool begun_ = false;
+  RegionUse region_;
+  std::optional<Borrowed> borrowed_;
+
+  uint64_t wanted_ = 0;
+  uint64_t granted_ = 0;
+  uint64_t arrived_ = 0;
+  bool streamed_ = false;  // Chunks and Written are expected.
+  bool lent_ = false;      // The sender may write to the buffer until all has arrived.
+  bool released_ = false;
+  std::vector<wire::RequestId> sinks_;  // All that are open, and some that no longer are.
+  bool sinks_cancelled_ = false;
+};
+
+}  // namespace wharf::client
+
+#endif  // WHARF_CLIENT_LIB_RECEIVE_H_

@@ -1,0 +1,75 @@
+#include "client/lib/staging.h"
+
+#include <chrono>
+#include <utility>
+
+#include "client/lib/thresholds.h"
+#include "proto/attach_records.h"
+#include "proto/status.h"
+#include "transport/shm/memfd.h"
+
+namespace wharf::client {
+namespace {
+
+constexpr size_t kSlotsPerRegion = 4;
+constexpr size_t kMaxRegions = 8;
+constexpr size_t kMaxSlotsPerChannel = 8;
+constexpr Duration kPauseAfterRefusal = std::chrono::seconds(1);
+
+}  // namespace
+
+StagingPool::Slot::Slot(Slot&& other) noexcept
+    : pool_(std::exchange(other.pool_, nullptr)), share_(other.share_), place_(other.place_) {}
+
+StagingPool::Slot& StagingPool::Slot::operator=(Slot other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(share_, other.share_);
+  std::swap(place_, other.place_);
+  return *this;
+}
+
+StagingPool::Slot::~Slot() {
+  if (pool_ != nullptr) {
+    --*share_;
+    pool_->free_.push_back(place_);  // Grow() reserved the room.
+  }
+}
+
+StagingPool::Slot StagingPool::Take(size_t& share) {
+  Slot slot;
+  if (share < kMaxSlotsPerChannel && (!free_.empty() || Grow())) {
+    slot.pool_ = this;
+    slot.share_ = &++share;
+    slot.place_ = free_.back();
+    free_.pop_back();
+  }
+  return slot;
+}
+
+bool StagingPool::Grow() {
+  if (regions_.size() == kMaxRegions || CoarseNow() < grow_again_at_) {
+    return false;
+  }
+  free_.reserve(kMaxRegions * kSlotsPerRegion);
+  try {
+    const Fd memfd = CreateMemfd("wharf-staging", kSlotsPerRegion * kStagingSlotBytes);
+    regions_.push_back(std::make_unique<Region>(connection_, memfd.get()));
+  } catch (const Failure&) {
+    // Callers make do with the slots that there are, or with rings.
+    grow_again_at_ = CoarseNow() + kPauseAfterRefusal;
+    return false;
+  }
+  const Region& region = *regions_.back();
+  for (size_t slot = 0; slot < kSlotsPerRegion; ++slot) {
+    free_.push_back({&region, &region.mapping.bytes()[slot * kStagingSlotBytes]});
+  }
+  return true;
+}
+
+void StagingPool::RemoveRegions() {
+  for (const std::unique_ptr<Region>& region : regions_) {
+    connection_.Tell(wire::RemoveRegion{region->id});
+  }
+}
+
+}  // namespace wharf::client

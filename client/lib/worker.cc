@@ -1,0 +1,173 @@
+#include "client/lib/worker.h"
+
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "proto/address.h"
+#include "proto/status.h"
+
+namespace wharf::client {
+namespace {
+
+// A system call every so many polls finds the parked rings that have woken.
+constexpr uint32_t kPollsPerCheck = 64;
+
+}  // namespace
+
+Worker::Worker(Client& client, WorkerAttachment attachment, const WorkerOptions& options)
+    : client(client),
+      address(Address{client.node_address(), "", attachment.id}.ToString()),
+      segment_mapping(std::move(attachment.segment)),
+      connection(std::move(attachment.connection)),
+      daemon(*this, segment(), std::move(attachment.doorbell)),
+      inbox(*this, events, options.max_unexpected_bytes),
+      spin_(options.spin),
+      timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
+  wakeup_drainer_.fd = wakeup_.fd();
+  timer_drainer_.fd = timer_.get();
+  if (!wakeup_ || !timer_ || !loop.Watch(wakeup_.fd(), EPOLLIN, wakeup_drainer_) ||
+      !loop.Watch(timer_.get(), EPOLLIN, timer_drainer_)) {
+    throw Failure::FromErrno("creating a worker's descriptors");
+  }
+}
+
+Worker::~Worker() {
+  connector.UnlistenAll();
+  outgoing_staging.RemoveRegions();
+  sink_staging.RemoveRegions();
+  bool daemon_has_buffers = false;
+  for (Channel* channel : channels.all()) {
+    channel->SendBacklog();
+    if (channel->direct() != nullptr) {
+      channel->direct()->Leave();
+    }
+    daemon_has_buffers |= channel->asked(Server::kDaemon) != 0;
+  }
+  connection.Close();
+  if (daemon_has_buffers) {
+    Await(daemon.doorbell(), POLLRDHUP, TimePoint::max());
+  }
+}
+
+void Worker::Drainer::OnReady(uint32_t /*epoll_events*/) {
+  eventfd_t count = 0;
+  eventfd_read(fd, &count);
+}
+
+int Worker::Progress(std::span<wharf_event_t> output) {
+  events.Open(output);
+  // By the clock as well as by count, so that rare calls still notice a dead peer.
+  const TimePoint now = CoarseNow();
+  if (now != last_check_ || armed_ || (duplexes.has_parked() && ++polls_ % kPollsPerCheck == 0))
+      [[unlikely]] {
+    CheckDescriptors(now);
+  }
+  worked_ = duplexes.Poll();
+  if (!stalled_channels.empty()) [[unlikely]] {
+    worked_ |= PumpStalled();
+  }
+  return events.Close();
+}
+
+void Worker::CheckDescriptors(TimePoint now) {
+  last_check_ = now;
+  if (std::exchange(armed_, false)) {
+    duplexes.Disarm();
+  }
+  loop.Dispatch();
+  duplexes.ParkIdle(Clock::now());
+  channels.Sweep();
+}
+
+bool Worker::PumpStalled() {
+  bool moved = false;
+  for (Channel* channel = stalled_channels.front(); channel != nullptr;) {
+    Channel* next = stalled_channels.After(*channel);
+    moved |= channel->Pump();
+    channel = next;
+  }
+  operations.Run();
+  return moved;
+}
+
+int Worker::Wait(std::span<wharf_event_t> output, Duration timeout) {
+  std::optional<TimePoint> deadline;
+  spinner_.Reset();
+  for (;;) {
+    if (const int count = Progress(output); count != 0) {
+      return count;
+    }
+    if (woken_.load(std::memory_order_relaxed) && woken_.exchange(false)) {
+      return 0;
+    }
+    if (!deadline) {
+      deadline = timeout == Duration::max() ? TimePoint::max() : After(Clock::now(), timeout);
+    }
+    const Duration spin =
+        spin_.value_or(Duration(segment().spin_ns.load(std::memory_order_relaxed)));
+    if (!worked_ && timeout > Duration::zero() && spinner_.Spin(spin) &&
+        spinner_.last_reading() < *deadline) {
+      continue;
+    }
+    if (*deadline != TimePoint::max() && Clock::now() >= *deadline) {
+      return 0;
+    }
+    if (worked_) {
+      spinner_.Reset();
+    } else {
+      Sleep(*deadline);
+    }
+  }
+}
+
+// Returns the time by which to poll again, or nothing if there is work.
+std::optional<TimePoint> Worker::Arm() {
+  // A call since the last progress may have freed what a stalled channel waits for.
+  if (events.has_waiting() || (!stalled_channels.empty() && PumpStalled())) {
+    return std::nullopt;
+  }
+  return duplexes.Arm();
+}
+
+void Worker::Sleep(TimePoint deadline) {
+  const std::optional<TimePoint> look_again = Arm();
+  if (!look_again) {
+    return;
+  }
+  channels.Sweep();
+  // An earlier Dispatch() may have drained the descriptor of a wake-up that is still unanswered.
+  if (!woken_.load()) {
+    const TimePoint until = std::min(deadline, *look_again);
+    loop.Dispatch(until == TimePoint::max() ? Duration::max()
+                                            : std::max(until - Clock::now(), Duration::zero()));
+  }
+  duplexes.Disarm();
+}
+
+bool Worker::ArmDescriptor() {
+  const std::optional<TimePoint> look_again = Arm();
+  if (!look_again) {
+    return false;
+  }
+  armed_ = true;
+  if (*look_again != TimePoint::max()) {
+    const itimerspec once{.it_interval = {},
+                          .it_value = ToTimespec(look_again->time_since_epoch())};
+    timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+  }
+  if (woken_.exchange(false)) {
+    wakeup_.Signal();
+  }
+  return true;
+}
+
+void Worker::Wake() {
+  const int interrupted_errno = errno;
+  woken_.store(true);
+  wakeup_.Signal();
+  errno = interrupted_errno;
+}
+
+}  // namespace wharf::client
