@@ -19,7 +19,6 @@ wharf_library(
         ["*.h"],
         exclude = ["thresholds.h"],
     ),
-    copts = ["-fvisibility=hidden"],
     deps = [
         ":thresholds",
         "//client:headers",
