@@ -10,6 +10,15 @@ wharf_test(
 )
 
 wharf_test(
+    name = "policy_traffic_test",
+    srcs = ["policy_traffic_test.cc"],
+    deps = [
+        "//tests/support:driver",
+        "//tests/support:node",
+    ],
+)
+
+wharf_test(
     name = "wharfd_test",
     srcs = ["wharfd_test.cc"],
     deps = [
