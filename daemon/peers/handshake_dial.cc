@@ -93,7 +93,7 @@ DialResult DialPeer(const HandshakeContext& context, const std::string& address,
   if (builder == context.builders.end()) {
     return Failed(WHARF_ERR_PROTOCOL, "the peer chose a transport that was not offered");
   }
-  LaneOrError lane = (*builder)->Dial(hello.hello(), welcome, terms, *call);
+  LaneOrError lane = (*builder)->Dial(welcome, terms, *call);
   if (!lane.ok()) {
     return Failed(
         WHARF_ERR_UNREACHABLE,

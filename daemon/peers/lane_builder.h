@@ -39,8 +39,8 @@ class LaneBuilder {
 
   // The dialer: adds what the acceptor needs to know, and then builds the lane that it chose.
   virtual void Advertise(peer::Hello& hello) const = 0;
-  virtual LaneOrError Dial(const peer::Hello& hello, const peer::Welcome& welcome,
-                           const LaneTerms& terms, OutgoingCall& call) = 0;
+  virtual LaneOrError Dial(const peer::Welcome& welcome, const LaneTerms& terms,
+                           OutgoingCall& call) = 0;
 
   // The acceptor: completes the Welcome in `step`, sends it, and then waits for the dialer's half.
   virtual LaneOrError Accept(const peer::Hello& hello, peer::AcceptorStep step,

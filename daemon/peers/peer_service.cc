@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "daemon/peers/handshake.h"
+#include "daemon/peers/rc_builder.h"
 #include "daemon/peers/tcp_builder.h"
 #include "daemon/peers/thread_group.h"
 
@@ -37,6 +38,7 @@ struct PeerService::Parts {
   const NodeAddress address;
   const Credentials credentials;
   LocalNode local;
+  std::unique_ptr<verbs::Fabric> fabric = std::make_unique<verbs::Fabric>();
   LaneBuilders builders;
 
   std::atomic<uint64_t> dials = 0;
@@ -51,12 +53,32 @@ struct PeerService::Parts {
 
 absl::Status PeerService::Parts::OpenTransports(const Options& options) {
   for (const std::string& transport : options.transports) {
-    if (transport != "tcp") {
+    if (transport != "rc" && transport != "tcp") {
       return absl::InvalidArgumentError(
-          absl::StrCat("node.transports: there is no '", transport, "', only tcp"));
+          absl::StrCat("node.transports: there is no '", transport, "', only rc and tcp"));
     }
   }
-  builders.push_back(CreateTcpBuilder({options.listen_host, options.tcp_lane_port}));
+  const auto allows = [&](const char* transport) {
+    return options.transports.empty() || std::ranges::count(options.transports, transport) > 0;
+  };
+  if (allows("rc")) {
+    absl::StatusOr<std::unique_ptr<verbs::Fabric>> opened = verbs::Fabric::Open(options.devices);
+    if (!opened.ok()) {
+      return opened.status();
+    }
+    fabric = *std::move(opened);
+  }
+  if (!fabric->empty()) {
+    spdlog::info("RDMA ports: {}", fabric->DescribePorts());
+    builders.push_back(CreateRcBuilder(*fabric, options.listen_host));
+  }
+  if (allows("tcp")) {
+    builders.push_back(CreateTcpBuilder({options.listen_host, options.tcp_lane_port}));
+  }
+  if (builders.empty()) {
+    return absl::FailedPreconditionError(
+        "node.transports allows only rc, but no InfiniBand or RoCE device was found");
+  }
   return absl::OkStatus();
 }
 
@@ -127,15 +149,19 @@ void PeerService::SetPolicy(std::shared_ptr<const Policy> policy) {
   parts_->local.SetPolicy(std::move(policy));
 }
 
-MemoryRegistrar* PeerService::registrar() { return nullptr; }
+MemoryRegistrar* PeerService::registrar() {
+  return parts_->fabric->empty() ? nullptr : parts_->fabric.get();
+}
 
 std::map<std::string, uint64_t> PeerService::Counters() const {
-  return {
+  std::map<std::string, uint64_t> counters = parts_->fabric->ReadCounters();
+  counters.insert({
       {"dials", parts_->dials},
       {"dial_failures", parts_->dial_failures},
       {"handshakes_accepted", parts_->handshakes_accepted},
       {"handshakes_refused", parts_->handshakes_refused},
-  };
+  });
+  return counters;
 }
 
 }  // namespace wharf::daemon

@@ -34,8 +34,7 @@ class TcpBuilder final : public LaneBuilder {
 
   void Advertise(peer::Hello&) const override {}
 
-  LaneOrError Dial(const peer::Hello&, const peer::Welcome& welcome, const LaneTerms& terms,
-                   OutgoingCall&) override {
+  LaneOrError Dial(const peer::Welcome& welcome, const LaneTerms& terms, OutgoingCall&) override {
     return LaneOver(tcp::ConnectToLanePort(
                         welcome.node().host(), static_cast<uint16_t>(welcome.tcp_port()),
                         welcome.secret(), terms.traffic_class.dscp, terms.deadline, terms.stop),

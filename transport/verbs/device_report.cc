@@ -31,7 +31,7 @@ DeviceReport ReportPort(const Port& port) {
   report.state = port.state_name();
   report.link_layer = port.ethernet ? "Ethernet" : "InfiniBand";
   report.mtu_bytes = port.mtu_bytes;
-  report.traffic_class_override = TrafficClassOverride(port);
+  report.traffic_class_override = TrafficClassOverride(port.device, port.number);
   for (const GidEntry& entry : port.gids) {
     report.gids.push_back({entry.index, entry.gid.ToString(), TypeName(entry.type)});
   }

@@ -57,9 +57,9 @@ absl::StatusOr<Port> QueryPort(ibv_context& context, uint8_t number) {
   return port;
 }
 
-std::optional<uint8_t> TrafficClassOverride(const Port& port) {
+std::optional<uint8_t> TrafficClassOverride(const std::string& device, uint8_t port) {
   std::ifstream file(
-      absl::StrCat("/sys/class/infiniband/", port.device, "/tc/", port.number, "/traffic_class"));
+      absl::StrCat("/sys/class/infiniband/", device, "/tc/", port, "/traffic_class"));
   for (std::string line; std::getline(file, line);) {
     absl::string_view value = line;
     uint32_t tos = 0;

@@ -58,7 +58,7 @@ struct Port {
 absl::StatusOr<Port> QueryPort(ibv_context& context, uint8_t number);
 
 // The ToS byte that NVIDIA's own driver, if so set, puts on all of the port's packets.
-std::optional<uint8_t> TrafficClassOverride(const Port& port);
+std::optional<uint8_t> TrafficClassOverride(const std::string& device, uint8_t port);
 
 }  // namespace wharf::verbs
 

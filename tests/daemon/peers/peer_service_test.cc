@@ -310,5 +310,71 @@ TEST_F(PeerServiceTest, ASecondDaemonCannotShareThePort) {
               AllOf(HasSubstr(a_.address()), HasSubstr("already in use")));
 }
 
+TEST(PeerServiceOptionsTest, AMissingDeviceIsAnError) {
+  Node node("alpha");
+  node.options.transports.clear();
+  node.options.devices = {"absent0"};
+  EXPECT_THAT(std::string(node.Serve().message()),
+              AllOf(HasSubstr("'absent0'"), HasSubstr("devices found: ")));
+}
+
+TEST(PeerServiceOptionsTest, RequiringRcWithoutADeviceIsAnError) {
+  if (!ListDevices().empty()) {
+    GTEST_SKIP() << "this machine has an RDMA device";
+  }
+  Node node("alpha");
+  node.options.transports = {"rc"};
+  EXPECT_THAT(std::string(node.Serve().message()), HasSubstr("no InfiniBand or RoCE device"));
+}
+
+class RcHandshakeTest : public PeerServiceTest {
+ protected:
+  void SetUp() override {
+    if (ListDevices().empty()) {
+      GTEST_SKIP() << "no RDMA device; tests/guest/rc_lane_test.sh runs this on Soft-RoCE";
+    }
+    a_.options.transports.clear();
+    b_.options.transports.clear();
+    PeerServiceTest::SetUp();
+  }
+};
+
+TEST_F(RcHandshakeTest, TwoNodesWithDevicesGetOneQpEach) {
+  DialResult result = a_.Dial(b_.address());
+  ASSERT_EQ(result.status, WHARF_OK) << result.error;
+  const std::vector<EstablishedLane> accepted = b_.TakeAccepted();
+  ASSERT_EQ(accepted.size(), 1);
+  const LaneDescription near = result.established.lane->Describe();
+  EXPECT_EQ(near.transport, "rc");
+  EXPECT_EQ(near.dscp, 37);
+  EXPECT_EQ(near.remote, accepted[0].lane->Describe().local);
+  EXPECT_EQ(near.local, accepted[0].lane->Describe().remote);
+  EXPECT_NE(a_.service().registrar(), nullptr);
+  EXPECT_EQ(b_.service().Counters().at("qps_created"), 1);
+  EXPECT_EQ(a_.service().Counters().at("qps_live"), 1);
+  result.established.lane.reset();
+  EXPECT_EQ(a_.service().Counters().at("qps_live"), 0);
+}
+
+TEST_F(RcHandshakeTest, ANodeWithoutRcCostsNoQp) {
+  Node plain("plain");
+  ASSERT_EQ(plain.Serve(), absl::OkStatus());
+  EXPECT_EQ(plain.service().registrar(), nullptr);
+  for (const DialResult& result : {a_.Dial(plain.address()), plain.Dial(a_.address())}) {
+    ASSERT_EQ(result.status, WHARF_OK) << result.error;
+    EXPECT_EQ(result.established.lane->Describe().transport, "tcp");
+  }
+  EXPECT_EQ(a_.service().Counters().at("qps_created"), 0);
+}
+
+TEST_F(RcHandshakeTest, APeerWhosePortsAreDownIsNotGivenTcp) {
+  peer::Hello hello;
+  hello.set_max_version(kPeerVersions.max);
+  hello.set_traffic_class("gold");
+  hello.add_transports("rc");
+  hello.add_transports("tcp");
+  EXPECT_THAT(RefusalOf(b_, hello).text(), HasSubstr("no active RDMA port"));
+}
+
 }  // namespace
 }  // namespace wharf::daemon

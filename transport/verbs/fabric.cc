@@ -1,0 +1,154 @@
+#include "transport/verbs/fabric.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "transport/verbs/memory.h"
+
+namespace wharf::verbs {
+namespace {
+
+struct FabricRegistration final : Registration {
+  MemoryKeys keys(size_t device_index) const override {
+    return {.local = mrs[device_index]->lkey, .remote = mrs[device_index]->rkey};
+  }
+
+  std::vector<Owned<ibv_mr>> mrs;
+};
+
+std::string DevicePart(const std::string& name) { return name.substr(0, name.find(':')); }
+
+bool Selects(const std::string& name, const std::string& device, uint32_t port) {
+  return name == device || name == absl::StrCat(device, ":", port);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const std::vector<std::string>& names) {
+  auto fabric = std::make_unique<Fabric>();
+  std::vector<std::string> found;
+  const DeviceList list;
+  for (ibv_device* device : list.devices()) {
+    // This covers RoCE. iWARP connects only through its own manager, and EFA has no RC.
+    if (device->transport_type != IBV_TRANSPORT_IB) {
+      continue;
+    }
+    found.emplace_back(device->name);
+    if (!names.empty() && std::ranges::count(names, found.back(), DevicePart) == 0) {
+      continue;
+    }
+    if (const absl::Status added = fabric->Add(*device, names); !added.ok()) {
+      return absl::Status(added.code(),
+                          absl::StrCat("RDMA device ", device->name, ": ", added.message(),
+                                       "; to do without it, set node.devices or node.transports"));
+    }
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::none_of(fabric->ports_, [&](PortInUse port) {
+          return Selects(name, fabric->device(port.device_index).name(), port.number);
+        })) {
+      return absl::NotFoundError(absl::StrCat("node.devices: there is no '", name,
+                                              "'; InfiniBand and RoCE devices found: ",
+                                              found.empty() ? "none" : absl::StrJoin(found, ", ")));
+    }
+  }
+  return fabric;
+}
+
+absl::Status Fabric::Add(ibv_device& device, const std::vector<std::string>& names) {
+  absl::StatusOr<OpenedDevice> opened = OpenDevice(device);
+  if (!opened.ok()) {
+    return opened.status();
+  }
+  absl::StatusOr<std::unique_ptr<Device>> created = Device::Create(*std::move(opened));
+  if (!created.ok()) {
+    return created.status();
+  }
+  devices_.push_back(*std::move(created));
+  for (uint32_t number = 1; number <= devices_.back()->attributes().phys_port_cnt; ++number) {
+    const auto selects = [&](const std::string& name) {
+      return Selects(name, device.name, number);
+    };
+    if (!names.empty() && std::ranges::none_of(names, selects)) {
+      continue;
+    }
+    ports_.push_back({devices_.size() - 1, static_cast<uint8_t>(number)});
+    if (const std::optional<uint8_t> tos =
+            TrafficClassOverride(device.name, ports_.back().number)) {
+      spdlog::warn("the driver marks all packets of {}:{} with DSCP {}, whatever their class",
+                   device.name, number, *tos >> 2);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Port> Fabric::Query(PortInUse port) const {
+  return QueryPort(device(port.device_index).context(), port.number);
+}
+
+std::vector<LocalAddress> Fabric::Addresses() const {
+  std::vector<LocalAddress> addresses;
+  for (const PortInUse in_use : ports_) {
+    if (const absl::StatusOr<Port> port = Query(in_use); port.ok()) {
+      std::ranges::copy(UsableAddresses(*port, in_use.device_index), std::back_inserter(addresses));
+    }
+  }
+  return addresses;
+}
+
+std::string Fabric::DescribePorts() const {
+  return absl::StrJoin(ports_, ", ", [this](std::string* text, PortInUse in_use) {
+    const absl::StatusOr<Port> port = Query(in_use);
+    if (!port.ok()) {
+      absl::StrAppend(text, port.status().message());
+      return;
+    }
+    absl::StrAppend(text, port->name(), " is ", port->state_name());
+    for (const LocalAddress& local : UsableAddresses(*port, in_use.device_index)) {
+      absl::StrAppend(text, " at ", local.address.ToString());
+    }
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Registration>> Fabric::Register(std::span<std::byte> memory) {
+  auto registration = std::make_unique<FabricRegistration>();
+  for (const auto& device : devices_) {
+    absl::StatusOr<Owned<ibv_mr>> mr =
+        RegisterMemory(device->pd(), memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+    if (!mr.ok()) {
+      return mr.status();
+    }
+    registration->mrs.push_back(*std::move(mr));
+  }
+  return registration;
+}
+
+std::map<std::string, uint64_t> Fabric::ReadCounters() const {
+  const auto sum = [this](Counter Counters::* counter) {
+    uint64_t total = 0;
+    for (const auto& device : devices_) {
+      total += (device->counters().*counter).value();
+    }
+    return total;
+  };
+  const uint64_t destroyed = sum(&Counters::qps_destroyed);
+  const uint64_t created = sum(&Counters::qps_created);
+  return {
+      {"qps_created", created},
+      {"qps_live", created - std::min(destroyed, created)},
+      {"rdma_async_events", sum(&Counters::async_events)},
+      {"rdma_doorbells", sum(&Counters::doorbells)},
+      {"rdma_reads", sum(&Counters::reads)},
+      {"rdma_receive_buffers_recovered", sum(&Counters::receive_buffers_recovered)},
+      {"rdma_receives", sum(&Counters::receives)},
+      {"work_requests_inline", sum(&Counters::inlined)},
+      {"work_requests_posted", sum(&Counters::work_requests)},
+      {"work_requests_signalled", sum(&Counters::signalled)},
+  };
+}
+
+}  // namespace wharf::verbs

@@ -1,0 +1,54 @@
+#ifndef WHARF_TRANSPORT_VERBS_FABRIC_H_
+#define WHARF_TRANSPORT_VERBS_FABRIC_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "transport/lane.h"
+#include "transport/verbs/device.h"
+#include "transport/verbs/path.h"
+
+namespace wharf::verbs {
+
+// The RDMA ports that this node uses. It outlives its lanes and registrations. Any thread.
+class Fabric final : public MemoryRegistrar {
+ public:
+  // Each name is a device, "mlx5_0", or one port, "mlx5_0:1", and must exist. Without names, takes
+  // every InfiniBand and RoCE device, of which there may be none. A port need not be up.
+  static absl::StatusOr<std::unique_ptr<Fabric>> Open(const std::vector<std::string>& names);
+
+  bool empty() const { return devices_.empty(); }
+  Device& device(size_t index) const { return *devices_[index]; }
+
+  // These two ask the kernel each time.
+  std::vector<LocalAddress> Addresses() const;
+  // For an error's text: "mlx5_0:1 is down, mlx5_1:1 is active at GID ::ffff:192.0.2.1".
+  std::string DescribePorts() const;
+
+  absl::StatusOr<std::unique_ptr<Registration>> Register(std::span<std::byte> memory) override;
+
+  // Summed over the devices.
+  std::map<std::string, uint64_t> ReadCounters() const;
+
+ private:
+  struct PortInUse {
+    size_t device_index;
+    uint8_t number;
+  };
+
+  absl::Status Add(ibv_device& device, const std::vector<std::string>& names);
+  absl::StatusOr<Port> Query(PortInUse port) const;
+
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::vector<PortInUse> ports_;
+};
+
+}  // namespace wharf::verbs
+
+#endif  // WHARF_TRANSPORT_VERBS_FABRIC_H_
