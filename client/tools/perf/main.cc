@@ -64,6 +64,7 @@ void DefineRun(CLI::App& app, const Command& command) {
   run->add_option("ADDRESS", arguments->address, kAddressHelp)->required();
   run->add_option("--size", plan.size_bytes, "Bytes in a message or block; 4K is 4096")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(uint64_t{0}, kMaxOperationBytes).description(""))
       ->capture_default_str();
   run->add_option("--count", plan.count, "Timed operations; by default, to suit the size")
       ->check(up_to(kMaxCount).description(""));
