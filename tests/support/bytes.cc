@@ -24,6 +24,14 @@ std::vector<std::byte> Pattern(size_t length, uint64_t seed) {
   return bytes;
 }
 
+void Erase(std::span<std::byte> bytes) {
+  while (!bytes.empty()) {
+    const std::span<std::byte> page = bytes.last(std::min(bytes.size(), 4 * kKiB));
+    std::memset(page.data(), 0, page.size());
+    bytes = bytes.first(bytes.size() - page.size());
+  }
+}
+
 testing::AssertionResult SameBytes(std::span<const std::byte> actual,
                                    std::span<const std::byte> expected) {
   if (actual.size() != expected.size()) {

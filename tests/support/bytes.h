@@ -17,6 +17,8 @@ inline constexpr size_t kMiB = 1024 * kKiB;
 // The same bytes for the same seed. None is zero, and no stretch repeats.
 void FillPattern(std::span<std::byte> bytes, uint64_t seed);
 std::vector<std::byte> Pattern(size_t length, uint64_t seed);
+// Zeroes from back to front, so as to cross any copy that is still under way.
+void Erase(std::span<std::byte> bytes);
 
 testing::AssertionResult SameBytes(std::span<const std::byte> actual,
                                    std::span<const std::byte> expected);

@@ -1,0 +1,23 @@
+load("//deploy/bazel:cc.bzl", "wharf_test")
+load("//tests/support:copts.bzl", "UNOPTIMISED")
+
+wharf_test(
+    name = "contract_test",
+    size = "medium",
+    srcs = glob([
+        "*.cc",
+        "*.h",
+    ]),
+    copts = UNOPTIMISED,
+    tags = ["sanitize"],
+    deps = [
+        "//client:wharf",
+        "//client/lib:thresholds",
+        "//proto:records",
+        "//tests/support:bytes",
+        "//tests/support:driver",
+        "//tests/support:node",
+        "//tests/support:system",
+        "//transport/os",
+    ],
+)

@@ -1,0 +1,76 @@
+// The contract suite: what libwharf promises, tested in the same way on every bed.
+//
+// With $WHARF_TEST_RC_HOST set to the address of an RDMA device, it runs on the RC bed alone.
+#ifndef WHARF_TESTS_CONTRACT_CONTRACT_H_
+#define WHARF_TESTS_CONTRACT_CONTRACT_H_
+
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "tests/support/bytes.h"
+#include "tests/support/driver.h"
+#include "tests/support/node.h"
+#include "tests/support/test_endpoint.h"
+#include "wharf/wharf.hpp"
+
+namespace wharf::test {
+
+enum class Bed {
+  kShared,    // One node; its clients map each other's regions.
+  kIsolated,  // One node; they may not.
+  kTcp,
+  kRc,
+};
+std::ostream& operator<<(std::ostream& out, Bed bed);
+std::vector<Bed> Beds();
+
+// Too long to be inline, and long enough to move in several pieces on any path.
+inline constexpr size_t kLargeBytes = 600 * kKiB + 3;
+
+// Zero, and both sides of each size at which data starts to move in another way.
+std::vector<size_t> SizesAroundThresholds();
+
+// Two clients with a worker each and a connection between them. On a bed of two nodes, "near" is on
+// one and "far" on the other. The daemons serve all tests of their bed.
+class ContractTest : public testing::TestWithParam<Bed> {
+ protected:
+  ContractTest();
+  // Every operation that the test started must get its result.
+  void TearDown() override;
+
+  bool on_one_node() const { return GetParam() == Bed::kShared || GetParam() == Bed::kIsolated; }
+  bool shares_memory() const { return GetParam() == Bed::kShared; }
+  // The RC bed is an emulator.
+  bool slow() const;
+  // A count, cut down where running is slow.
+  size_t Scaled(size_t count) const;
+  // Summed over the bed's daemons.
+  std::map<std::string, uint64_t> Counters() const;
+  // How the near side reaches a listener of the far side.
+  std::string FarAddress(const std::string& name) const;
+  void RoundTrip() { test::RoundTrip(near_, far_); }
+
+  Node& near_node_;
+  Node& far_node_;
+  Driver driver_;
+  TestClient near_client_;
+  TestClient far_client_;
+  TestWorker near_{driver_, near_client_};
+  TestWorker far_{driver_, far_client_};
+  const Connection connection_ = Connect(near_, far_);
+  const TestEndpoint out_ = connection_.out;  // Near.
+  const TestEndpoint in_ = connection_.in;    // Far.
+};
+
+#define WHARF_ON_EVERY_BED(Suite) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(Beds()), testing::PrintToStringParamName())
+
+}  // namespace wharf::test
+
+#endif  // WHARF_TESTS_CONTRACT_CONTRACT_H_
