@@ -189,7 +189,7 @@ LinkReport Link::GetReport() const {
       .bytes_sent = sent_ + bulk_.bytes_sent(),
       .bytes_received = received_ + bulk_.bytes_received(),
       .unacknowledged_bytes = unacknowledged_.size(),
-      .last_error = last_error_,
+      .last_error = round_trip_done_ ? "" : last_error_,
   };
 }
 

@@ -40,7 +40,7 @@ struct LinkReport {
   uint64_t bytes_sent = 0;  // Frames and chunks.
   uint64_t bytes_received = 0;
   uint64_t unacknowledged_bytes = 0;
-  std::string last_error;
+  std::string last_error;  // Why it is not up.
 };
 
 struct Report {

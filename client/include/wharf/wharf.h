@@ -153,7 +153,7 @@ WHARF_API int wharf_worker_fd(const wharf_worker_t* worker);
 /* Call last before sleeping on the descriptor. WHARF_OK: it turns readable when there is work.
  * WHARF_ERR_BUSY: there is work now, so call wharf_progress() and then this again. */
 WHARF_API wharf_status_t wharf_arm(wharf_worker_t* worker);
-/* Ends the current or next sleep. Safe from any thread and from a signal handler. */
+/* Ends the current or next sleep, and at worst one more. Safe from any thread or signal handler. */
 WHARF_API void wharf_wake(wharf_worker_t* worker);
 
 /* ---- Endpoints ------------------------------------------------------------------------------- */
@@ -287,7 +287,8 @@ WHARF_API wharf_status_t wharf_region_import(wharf_client_t* client, int memfd,
                                              wharf_region_t** region);
 WHARF_API void* wharf_region_data(const wharf_region_t* region);
 WHARF_API size_t wharf_region_size(const wharf_region_t* region);
-/* Its handles go stale. WHARF_ERR_BUSY while a pending operation of this client uses it. */
+/* Its handles go stale. As with free(), no pending operation may have a buffer in it; while one has
+ * opened it to the daemon or a peer, that is detected and refused with WHARF_ERR_BUSY. */
 WHARF_API wharf_status_t wharf_region_free(wharf_region_t* region);
 
 enum {
