@@ -10,9 +10,10 @@ fail() {
 
 # Stops what was started, newest first, so that clients leave before their daemon.
 stop_started() {
-  local i
+  local i running
+  running=" $(jobs -rp | xargs) "
   for ((i = ${#started[@]} - 1; i >= 0; i--)); do
-    if jobs -rp | grep -qx "${started[i]}"; then
+    if [[ $running == *" ${started[i]} "* ]]; then
       kill "${started[i]}" 2>/dev/null || true
       wait "${started[i]}" || true
     fi

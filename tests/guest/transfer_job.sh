@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# The job of both guests in transfer_test.sh: guest 1 sends, guest 2 receives.
+set -euo pipefail
+
+# shellcheck source=deploy/demo/node.sh
+source "$(dirname "$0")/../../deploy/demo/node.sh"
+
+# The limits of a frame's put and of an inline message, and those in client/lib/thresholds.h.
+readonly thresholds=(4096 16384 65536 262144)
+
+verify() {
+  wharf-perf "$1" 192.0.2.2/perf --class gold --verify --wait sleep --json "${@:2}" |
+    grep -q '"transport": "rc".*"verified": true' || fail "wharf-perf $* failed"
+}
+
+send() {
+  barrier listening
+  wharf-cat send 192.0.2.2/file --class gold <"$OUT/file"
+  barrier counted
+
+  verify latency --count 20
+  verify rate --count 5000
+  verify rate --count 100 --size 0
+  verify connect --count 200
+  for memory in heap region; do
+    for threshold in "${thresholds[@]}"; do
+      for size in $((threshold - 1)) "$threshold" $((threshold + 1)); do
+        verify bandwidth --memory "$memory" --count 4 --size "$size"
+      done
+    done
+    for test in put get; do
+      for size in "${thresholds[0]}" $((thresholds[0] + 1)); do
+        verify "$test" --memory "$memory" --count 3 --batch 5 --size "$size"
+      done
+    done
+    verify atomic --memory "$memory" --count 100
+  done
+}
+
+receive() {
+  start_listener /run/perf.log wharf-perf serve perf
+  start_listener /run/cat.log wharf-cat listen file >"$OUT/received"
+  barrier listening
+  wait "${started[-1]}" || fail "$(</run/cat.log)"
+  local pulled
+  pulled=$(wharfctl stats --json | jq -e .bulk_bytes_read)
+  echo "pulled $pulled bytes by RDMA read"
+  ((pulled >= $(stat -c %s "$OUT/file"))) || fail "not all of the file went by RDMA read"
+  barrier counted
+}
+
+start_guest_node
+if ((GUEST == 1)); then send; else receive; fi
+barrier finished
