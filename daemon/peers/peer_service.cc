@@ -27,9 +27,9 @@ peer::Node NodeOf(const PeerService::Options& options) {
 }  // namespace
 
 struct PeerService::Parts {
-  explicit Parts(const Options& options)
+  Parts(const Options& options, Credentials secrets)
       : address{options.listen_host, options.listen_port},
-        credentials{options.ca_pem, options.certificate_pem, options.private_key_pem},
+        credentials(std::move(secrets)),
         local(NodeOf(options), options.policy) {}
 
   absl::Status OpenTransports(const Options& options);
@@ -83,7 +83,9 @@ absl::Status PeerService::Parts::OpenTransports(const Options& options) {
 }
 
 absl::StatusOr<std::unique_ptr<PeerService>> PeerService::Create(Options options) {
-  auto parts = std::make_unique<Parts>(options);
+  auto parts = std::make_unique<Parts>(
+      options, Credentials{std::move(options.ca_pem), std::move(options.certificate_pem),
+                           std::move(options.private_key_pem)});
   if (absl::Status opened = parts->OpenTransports(options); !opened.ok()) {
     return opened;
   }

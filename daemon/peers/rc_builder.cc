@@ -39,7 +39,7 @@ peer::QueuePair Encode(const verbs::RcEndpoint& endpoint) {
 
 LaneOrError Connect(verbs::RcQueuePair pair, const peer::QueuePair& remote,
                     const LaneTerms& terms) {
-  const absl::Status connected =
+  absl::Status connected =
       pair.Connect({.qp_number = remote.number(),
                     .first_psn = remote.first_psn(),
                     .max_reads = remote.max_reads(),

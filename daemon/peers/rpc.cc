@@ -65,6 +65,8 @@ DialResult Explain(const grpc::Status& status, const NodeAddress& address) {
     cause = absl::StrCat("no answer within ", kTimeoutMilliseconds / 1000, " s");
   } else if (status.error_code() == grpc::StatusCode::CANCELLED || status.ok()) {
     cause = "the handshake was broken off";
+  } else if (says("last error: ")) {
+    cause = status.error_message().substr(status.error_message().rfind(": ") + 2);
   } else {
     cause = status.error_message();
   }

@@ -43,9 +43,9 @@ void Dispatcher::Unwatch(EventLoop& loop) {
   loop.Unwatch(context_.async_fd, async_watcher_);
 }
 
-void Dispatcher::FailLater(uint32_t qp_number, absl::Status error) {
+void Dispatcher::FailLater(uint32_t qp_number, const absl::Status& error) {
   if (handlers_.contains(qp_number)) {
-    failures_.try_emplace(qp_number, std::move(error));
+    failures_.try_emplace(qp_number, error);
   }
 }
 

@@ -36,7 +36,7 @@ class Dispatcher final : Poller {
   // The QP's further completions are dropped.
   void Detach(uint32_t qp_number);
   // Calls OnFailure() from the loop, if the QP is attached.
-  void FailLater(uint32_t qp_number, absl::Status error);
+  void FailLater(uint32_t qp_number, const absl::Status& error);
 
  private:
   template <void (Dispatcher::*Method)()>
