@@ -22,13 +22,18 @@ Bytes Prepare(const Plan& plan, const Buffers& buffers, uint64_t index) {
   return message;
 }
 
+// Out of line, or the compiler would not inline Inspect() into the measured loops.
+[[gnu::noinline]] void VerifyMessage(uint64_t index, uint64_t length, Bytes buffer) {
+  if (length != buffer.size()) {
+    throw std::runtime_error("verification failed: message " + std::to_string(index) + " has " +
+                             std::to_string(length) + " bytes");
+  }
+  VerifyPattern(index, buffer);
+}
+
 void Inspect(const Plan& plan, uint64_t index, const Operation& receive, Bytes buffer) {
   if (plan.verify) [[unlikely]] {
-    if (receive.length != buffer.size()) {
-      throw std::runtime_error("verification failed: message " + std::to_string(index) + " has " +
-                               std::to_string(receive.length) + " bytes");
-    }
-    VerifyPattern(index, buffer);
+    VerifyMessage(index, receive.length, buffer);
   }
 }
 
