@@ -14,6 +14,7 @@ constexpr size_t kCacheLineBytes = 64;
 constexpr size_t kPageBytes = 4096;
 // Not read from the CPU, since both sides of a one-sided run must agree on the layout.
 constexpr size_t kColdBytes = 512 << 20;
+constexpr uint64_t kFillerMessage = 2 * kMaxCount - 1;  // No run gets this far.
 
 size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -38,7 +39,7 @@ Buffers::Buffers(const Client& client, const Plan& plan)
     all_ = {heap_.get(), bytes};
   }
   // Untouched pages would all be the kernel's one page of zeros, and fault during the run.
-  WritePattern(2 * kMaxCount - 1, all_);
+  WritePattern(kFillerMessage, all_);
 }
 
 }  // namespace wharf::tools

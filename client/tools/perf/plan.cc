@@ -62,7 +62,7 @@ void Plan::FillDefaults() {
 
 void Plan::Validate() const {
   if (version != kVersion || test > Test::kAtomic) {
-    throw std::invalid_argument("client and server are different versions of wharf-perf");
+    throw std::invalid_argument("this server serves only its own version of wharf-perf");
   }
   if (count == 0 || count > kMaxCount || window == 0 || window > kMaxWindow || batch == 0 ||
       batch > kMaxBatch) {

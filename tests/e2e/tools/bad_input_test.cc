@@ -73,7 +73,7 @@ using BadAddressTest = ToolTest;
 TEST_P(BadAddressTest, UnknownNameOrClassCostsTheListenerNothing) {
   Listening listener = StartListening(server_node(), {CatPath(), "listen", "sink"});
   const SpawnOptions options = client_node().client_options();
-  ExpectBothToolsFail(options, {listener.address + "-typo"}, "listen");
+  ExpectBothToolsFail(options, {listener.address + "-typo"}, "listens on \"sink-typo\"");
   ExpectBothToolsFail(options, {listener.address, "--class", "platinum"}, "platinum");
 
   WriteFile(scratch_ / "input", "still here");
