@@ -31,6 +31,7 @@ wharf_library(
     srcs = ["node.cc"],
     hdrs = ["node.h"],
     data = [
+        "tsan_suppressions.txt",
         "//client/tools/wharfctl",
         "//daemon:wharfd",
     ],

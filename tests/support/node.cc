@@ -19,6 +19,15 @@ namespace {
 constexpr const char* kWharfd = "daemon/wharfd";
 constexpr const char* kWharfctl = "client/tools/wharfctl/wharfctl";
 
+// Starts wharfd or wharfctl. Only these link gRPC, so only they get its suppressions.
+Process SpawnProgram(const char* program, std::vector<std::string> arguments,
+                     SpawnOptions options = {}) {
+  arguments.insert(arguments.begin(), ProgramPath(program));
+  options.environment["TSAN_OPTIONS"] =
+      "halt_on_error=1:suppressions=" + RunfilePath("tests/support/tsan_suppressions.txt");
+  return Process::Spawn(arguments, options);
+}
+
 std::string OutputOf(const Outcome& outcome) {
   if (outcome.status != 0) {
     throw std::runtime_error("wharfctl failed: " + outcome.errors);
@@ -47,7 +56,7 @@ std::map<std::string, uint64_t> ParseFlatJson(const std::string& json) {
 
 std::string MakeCredentials(const TempDir& directory) {
   std::string path = directory / "credentials";
-  OutputOf(RunProgram({ProgramPath(kWharfctl), "credentials", "create", path}));
+  OutputOf(SpawnProgram(kWharfctl, {"credentials", "create", path}).Finish());
   return path;
 }
 
@@ -76,8 +85,8 @@ Node::~Node() {
 }
 
 void Node::Start() {
-  daemon_ = Process::Spawn({ProgramPath(kWharfd), "--config", config_file(), "--runtime-dir",
-                            runtime_dir(), "--state-dir", directory_ / "state"});
+  daemon_ = SpawnProgram(kWharfd, {"--config", config_file(), "--runtime-dir", runtime_dir(),
+                                   "--state-dir", directory_ / "state"});
   const std::string attach_socket = runtime_dir() + "/" + kAttachSocket;
   const bool settled = Eventually([&] {
     return daemon_->TryWait().has_value() ||
@@ -126,9 +135,7 @@ Outcome Node::Control(const std::vector<std::string>& arguments) const {
 }
 
 Process Node::StartControl(const std::vector<std::string>& arguments) const {
-  std::vector<std::string> argv = {ProgramPath(kWharfctl)};
-  argv.insert(argv.end(), arguments.begin(), arguments.end());
-  return Process::Spawn(argv, client_options());
+  return SpawnProgram(kWharfctl, arguments, client_options());
 }
 
 std::map<std::string, uint64_t> Node::Counters() const {
