@@ -109,6 +109,7 @@ struct Chunk {
   static constexpr RecordType kType = RecordType::kChunk;
   uint64_t receive;
   uint64_t offset;
+  uint64_t reserved = 0;  // Puts the data on a slot boundary.
 };
 
 // With WHARF_OK, `length` bytes are in place. Otherwise the sender has given up for good.

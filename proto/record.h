@@ -157,10 +157,13 @@ T CopyOut(Bytes bytes) {
   return value;
 }
 
-// Unlike memcpy, takes the null pointer of an empty buffer.
+// Unlike memcpy, takes the null pointer of an empty buffer, and makes no call for a word or two.
 inline void CopyBytes(std::byte* to, Bytes from) {
-  if (!from.empty()) {
-    std::memcpy(to, from.data(), from.size());
+  if (const size_t size = from.size(); size >= 8 && size <= 16) {
+    std::memcpy(to, from.data(), 8);
+    std::memcpy(to + size - 8, from.data() + size - 8, 8);
+  } else if (size != 0) {
+    std::memcpy(to, from.data(), size);
   }
 }
 

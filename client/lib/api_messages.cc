@@ -10,7 +10,7 @@ namespace wharf::client {
 namespace {
 
 // WHARF_OK if messages can still come from there, else why not.
-wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
+inline wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
   const Endpoint* endpoint = worker.endpoints.Find(from);
   if (from == WHARF_ANY_ENDPOINT ||
       (endpoint != nullptr && endpoint->state == EndpointState::kOpen)) [[likely]] {

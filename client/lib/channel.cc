@@ -107,10 +107,11 @@ bool Channel::Unblock(Shortage shortage) {
                                                       : !has_room_for_operation())) {
     return false;
   }
+  const uint32_t bit = 1U << static_cast<uint32_t>(shortage);
   for (const wharf_endpoint_t id : blocked) {
     Endpoint* endpoint = worker_.endpoints.Find(id);
     if (endpoint != nullptr && endpoint->state == EndpointState::kOpen) {
-      endpoint->blocked &= ~(1U << static_cast<uint32_t>(shortage)) & 3U;
+      endpoint->blocked = (endpoint->blocked & ~bit) & 3U;
       worker_.events.Push(MakeEvent(WHARF_EVENT_WRITABLE, WHARF_OK, endpoint->context, id));
     }
   }

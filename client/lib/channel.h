@@ -17,6 +17,7 @@
 #include "proto/credit.h"
 #include "proto/peer_records.h"
 #include "transport/shm/backlog.h"
+#include "transport/shm/ring_filler.h"
 
 namespace wharf::client {
 
@@ -129,6 +130,7 @@ class Channel : public Hook<Stalled> {
   size_t outbound_count = 0;
   size_t outgoing_slots = 0;
   size_t sink_slots = 0;
+  RingFiller filler;
 
  private:
   static constexpr size_t kMaxOutbound = 65536;

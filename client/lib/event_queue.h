@@ -40,9 +40,11 @@ class EventQueue {
 
   void Push(const wharf_event_t& event) { Add() = event; }
   // The next event, for the caller to assign.
-  wharf_event_t& Add() { return output_is_full() ? waiting_.emplace_back() : *next_++; }
+  wharf_event_t& Add() { return output_is_full() ? AddWaiting() : *next_++; }
 
  private:
+  [[gnu::noinline]] wharf_event_t& AddWaiting() { return waiting_.emplace_back(); }
+
   wharf_event_t* begin_ = nullptr;
   wharf_event_t* next_ = nullptr;
   wharf_event_t* end_ = nullptr;

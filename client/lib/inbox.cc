@@ -67,6 +67,17 @@ void Inbox::Refund(const Message& message) {
   }
 }
 
+wharf_status_t Inbox::MatchOrPost(Pattern pattern, Destination destination, wharf_status_t ended) {
+  if (Message* message = unexpected_.Match(pattern)) {
+    Consume(unexpected_.Remove(*message), std::move(destination));
+  } else if (ended == WHARF_OK) {
+    posted_.Post(pattern, std::move(destination));
+  } else {
+    return ended;
+  }
+  return WHARF_PENDING;
+}
+
 void Inbox::Consume(std::unique_ptr<Message> message, Destination destination) {
   Refund(*message);
   if (message->rendezvous != nullptr) {

@@ -67,14 +67,12 @@ class Inbox {
 
   // ---- From the application. `ended` is how the pattern's endpoint ended, if it has.
 
-  wharf_status_t Post(const Pattern& pattern, Destination&& destination, wharf_status_t ended) {
-    if (Message* message = unexpected_.empty() ? nullptr : unexpected_.Match(pattern)) {
-      Consume(unexpected_.Remove(*message), std::move(destination));
-    } else if (ended == WHARF_OK) [[likely]] {
-      posted_.Post(pattern, std::move(destination));
-    } else {
-      return ended;
+  [[gnu::always_inline]] wharf_status_t Post(const Pattern& pattern, Destination&& destination,
+                                             wharf_status_t ended) {
+    if (!unexpected_.empty() || ended != WHARF_OK) [[unlikely]] {
+      return MatchOrPost(pattern, std::move(destination), ended);
     }
+    posted_.Post(pattern, std::move(destination));
     return WHARF_PENDING;
   }
   wharf_status_t Cancel(void* context);
@@ -92,6 +90,8 @@ class Inbox {
     destination.buffer.Write(0, fits ? data : data.first(destination.buffer.size()));
     events_.Add() = envelope.ToEvent(fits ? WHARF_OK : WHARF_ERR_TRUNCATED, destination.context);
   }
+  // By value, so that the fast path need not build these in memory.
+  wharf_status_t MatchOrPost(Pattern pattern, Destination destination, wharf_status_t ended);
   void LendCopy(const Envelope& envelope, Bytes data, void* context);
   void Fail(Receive& receive, wharf_status_t status);
   Message& Keep(Channel& channel, const Envelope& envelope, uint32_t credit, Bytes data);

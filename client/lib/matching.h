@@ -85,7 +85,7 @@ class PostedReceives {
  public:
   size_t size() const { return storage_.size() - free_.size(); }
 
-  void Post(const Pattern& pattern, Destination&& destination) {
+  [[gnu::always_inline]] void Post(const Pattern& pattern, Destination&& destination) {
     if (free_.empty()) [[unlikely]] {
       Grow();
     }

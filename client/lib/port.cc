@@ -30,8 +30,7 @@ void Drop(Channel& channel, const Record& message) {
   channel.ReturnCreditIfDue();
 }
 
-[[gnu::always_inline]] inline bool OnMessage(Worker& worker, Channel& channel, const Record& record,
-                                             bool may_defer) {
+bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_defer) {
   const auto message = record.As<wire::Message>();
   const Endpoint& endpoint = Addressee(worker, channel, message.endpoint);
   if (endpoint.state != EndpointState::kOpen && worker.connector.IsDeaf(endpoint)) [[unlikely]] {
@@ -120,7 +119,7 @@ void OnResult(Worker& worker, Channel& channel, const Record& record, Server ser
   }
 }
 
-[[gnu::cold]] void BreakOnException(Channel& channel) {
+[[gnu::cold, gnu::noinline]] void BreakOnException(Channel& channel) {
   try {
     throw;
   } catch (const ProtocolViolation& violation) {
@@ -132,8 +131,7 @@ void OnResult(Worker& worker, Channel& channel, const Record& record, Server ser
 }
 
 // Returns false to leave the record in its ring. A peer that misbehaves loses only its channel.
-[[gnu::always_inline]] inline bool OnPeerRecord(Worker& worker, Channel& channel,
-                                                const Record& record, bool may_defer) {
+bool OnPeerRecord(Worker& worker, Channel& channel, const Record& record, bool may_defer) {
   try {
     if (channel.broken() != WHARF_OK) [[unlikely]] {
       return true;
@@ -191,7 +189,7 @@ bool DaemonPort::Poll() {
   return (has_input() && Take(kRecordsPerPoll, /*draining=*/false) != 0) || sent;
 }
 
-size_t DaemonPort::Take(size_t limit, bool draining) {
+[[gnu::flatten]] size_t DaemonPort::Take(size_t limit, bool draining) {
   return TakeWith(limit, draining, [this](const Record& record, bool may_defer) {
     if (!IsPeerRecord(record.type())) [[unlikely]] {
       OnNotice(record);
@@ -203,7 +201,7 @@ size_t DaemonPort::Take(size_t limit, bool draining) {
   });
 }
 
-void DaemonPort::OnNotice(const Record& record) {
+[[gnu::noinline]] void DaemonPort::OnNotice(const Record& record) {
   Channel* channel = worker_.channels.Find(record.channel());
   switch (record.type()) {
     case RecordType::kResolved:
@@ -274,9 +272,15 @@ DirectPort::DirectPort(Worker& worker, Channel& channel, Mapping segment,
       own_(segment_.As<DirectSegment>().sides[sides.own_side]),
       peer_(segment_.As<DirectSegment>().sides[sides.peer_side]) {}
 
-bool DirectPort::Poll() { return has_input() && Take(kRecordsPerPoll, /*draining=*/false) != 0; }
+bool DirectPort::Poll() {
+  if (!has_input()) {
+    return false;
+  }
+  ExpectToReply();
+  return Take(kRecordsPerPoll, /*draining=*/false) != 0;
+}
 
-size_t DirectPort::Take(size_t limit, bool draining) {
+[[gnu::flatten]] size_t DirectPort::Take(size_t limit, bool draining) {
   try {
     return TakeWith(limit, draining, [this](const Record& record, bool may_defer) {
       return OnPeerRecord(worker_, channel_, record, may_defer);

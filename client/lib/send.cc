@@ -107,6 +107,7 @@ Operation::Outcome SendOperation::Step() {
 
 bool SendOperation::Stream(const wire::Grant& grant) {
   constexpr size_t kOverhead = sizeof(RecordHeader) + sizeof(wire::Chunk);
+  static_assert(kOverhead % kSlotBytes == 0);
   while (served_ < grant.length) {
     const size_t length = std::min(grant.length - served_, kMaxPayloadBytes);
     std::byte* record = channel_.Reserve(kOverhead + length);
@@ -115,7 +116,12 @@ bool SendOperation::Stream(const wire::Grant& grant) {
     }
     const wire::Chunk chunk{grant.receive, grant.offset + served_};
     MakeRecord(0, chunk).WriteContents(record);
-    data_.Read(chunk.offset, {record + kOverhead, length});
+    if (length == kMaxPayloadBytes && data_.data() != nullptr) {
+      const Bytes payload(data_.data() + chunk.offset, length);
+      channel_.filler.Copy(record + kOverhead, payload.first<kMaxPayloadBytes>());
+    } else {
+      data_.Read(chunk.offset, {record + kOverhead, length});
+    }
     channel_.Publish(RecordType::kChunk, kOverhead + length);
     served_ += length;
     worker_.bulk_bytes_copied += length;

@@ -17,9 +17,11 @@ namespace wharf::client {
 static_assert(WHARF_MAX_INLINE_BYTES == kMaxPayloadBytes);
 
 // Puts a whole message in the ring. `parts` add up to `length`, at most kMaxPayloadBytes.
-inline wharf_status_t SendInline(Worker& worker, wharf_endpoint_t id, Endpoint& endpoint,
-                                 uint64_t tag, std::optional<uint64_t> immediate,
-                                 std::span<const iovec> parts, size_t length) {
+[[gnu::always_inline]] inline wharf_status_t SendInline(Worker& worker, wharf_endpoint_t id,
+                                                        Endpoint& endpoint, uint64_t tag,
+                                                        std::optional<uint64_t> immediate,
+                                                        std::span<const iovec> parts,
+                                                        size_t length) {
   Channel& channel = worker.channels.Of(endpoint);
   const wire::Message message{endpoint.peer_index, immediate.has_value(), tag};
   const size_t record_length = sizeof(RecordHeader) + sizeof message + (immediate ? 8 : 0) + length;
@@ -40,7 +42,10 @@ inline wharf_status_t SendInline(Worker& worker, wharf_endpoint_t id, Endpoint& 
     append({static_cast<const std::byte*>(part.iov_base), part.iov_len});
   }
   channel.PublishMessage(RecordType::kMessage, record_length);
-  endpoint.unflushed = 1;
+  // A needless store here would stall the next send's read of the same word.
+  if (endpoint.unflushed == 0) {
+    endpoint.unflushed = 1;
+  }
   return WHARF_OK;
 }
 

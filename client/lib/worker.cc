@@ -13,6 +13,7 @@ namespace {
 
 // A system call every so many polls finds the parked rings that have woken.
 constexpr uint32_t kPollsPerCheck = 64;
+constexpr uint32_t kTurnsPerClockReading = 32;
 
 }  // namespace
 
@@ -56,10 +57,11 @@ void Worker::Drainer::OnReady(uint32_t /*epoll_events*/) {
   eventfd_read(fd, &count);
 }
 
-int Worker::Progress(std::span<wharf_event_t> output) {
+int Worker::Progress(std::span<wharf_event_t> output) { return Poll(output, CoarseNow()); }
+
+[[gnu::always_inline]] inline int Worker::Poll(std::span<wharf_event_t> output, TimePoint now) {
   events.Open(output);
   // By the clock as well as by count, so that rare calls still notice a dead peer.
-  const TimePoint now = CoarseNow();
   if (now != last_check_ || armed_ || (duplexes.has_parked() && ++polls_ % kPollsPerCheck == 0))
       [[unlikely]] {
     CheckDescriptors(now);
@@ -95,8 +97,9 @@ bool Worker::PumpStalled() {
 int Worker::Wait(std::span<wharf_event_t> output, Duration timeout) {
   std::optional<TimePoint> deadline;
   spinner_.Reset();
-  for (;;) {
-    if (const int count = Progress(output); count != 0) {
+  for (uint32_t turn = 0;; ++turn) {
+    const TimePoint now = turn % kTurnsPerClockReading == 0 ? CoarseNow() : last_check_;
+    if (const int count = Poll(output, now); count != 0) {
       return count;
     }
     if (woken_.load(std::memory_order_relaxed) && woken_.exchange(false)) {

@@ -73,6 +73,7 @@ struct Worker {
     int fd = -1;
   };
 
+  int Poll(std::span<wharf_event_t> output, TimePoint now);
   void CheckDescriptors(TimePoint now);
   bool PumpStalled();
   std::optional<TimePoint> Arm();

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "transport/os/clock.h"
+#include "transport/os/cpu.h"
 
 namespace wharf {
 
@@ -26,6 +27,7 @@ class Spinner {
       return false;
     }
     if (!core_is_shared_ && ++polls_ % kPollsPerYield != 0) {
+      Pause();
       return true;
     }
     const TimePoint before = Clock::now();

@@ -81,6 +81,9 @@ class Duplex : private Watcher {
 
  protected:
   bool has_input() const { return !in_.empty(); }
+  // The other side is polling the line that a reply needs. This takes it while the input is
+  // handled.
+  void ExpectToReply() const { out_.ExpectToPublish(); }
   // Hands up to `limit` records to `take`, which returns false to leave one for later.
   // Returns how many were taken.
   template <typename Take>

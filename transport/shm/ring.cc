@@ -17,7 +17,8 @@ bool RingProducer::FindRoom(uint32_t footprint) {
       full_at_ = returned;
       return false;
     }
-    PublishAndMoveTo({sizeof(RecordHeader), RecordType::kWrap, 0, 0}, 0);
+    ZeroHeaders(0, kSlotBytes);
+    Mark({sizeof(RecordHeader), RecordType::kWrap, 0, 0}, 0);
     limit_ = consumer;
   }
   full_at_.reset();
