@@ -63,6 +63,7 @@ TEST_P(Matching, TheOldestReceiveWinsWhateverItsKind) {
   const Match kinds[] = {Tag(7), Tag(7, in_.id()), {.tag = 7, .mask = 0xf}, {.from = in_.id()}};
   for (size_t first = 0; first < std::size(kinds); ++first) {
     std::vector<Operation> receives;
+    receives.reserve(std::size(kinds));
     for (size_t i = 0; i < std::size(kinds); ++i) {
       receives.push_back(Post(kinds[(first + i) % std::size(kinds)]));
     }
@@ -144,10 +145,10 @@ TEST_P(Matching, AMatchedReceiveCannotBeCancelled) {
   EXPECT_TRUE(SameBytes(buffer, message));
 }
 
-// A search from either end of a list would take billions of steps, and run out of patience.
 TEST_P(Matching, AHundredThousandReceivesMatchInReverse) {
   const size_t count = Scaled(100'000);
   std::vector<Operation> receives;
+  receives.reserve(count);
   for (uint64_t tag = 0; tag < count; ++tag) {
     receives.push_back(Post(Tag(tag, tag % 2 == 0 ? WHARF_ANY_ENDPOINT : in_.id())));
   }

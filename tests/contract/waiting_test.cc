@@ -7,6 +7,7 @@
 #include <future>
 #include <random>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "tests/contract/contract.h"
@@ -117,7 +118,7 @@ TEST_P(Waiting, AWakeFromAnotherThreadIsNeverLost) {
   for (const Duration spin : {Duration(kSpin), kNoSpin, kForever}) {
     Worker worker = near_client_.CreateWorker({.spin = spin});
     for (size_t round = 0; round < Scaled(100); ++round) {
-      const auto waker = std::async(std::launch::async, [&] { worker.Wake(); });
+      const std::jthread waker([&] { worker.Wake(); });
       const TimePoint start = Clock::now();
       ASSERT_TRUE(worker.Wait(events_, kPatience).empty());
       ASSERT_LT(Clock::now() - start, kPatience);
