@@ -48,11 +48,14 @@ use_conda_package() {
   PATH=$prefix/bin:$PATH
 }
 
-# Headers are checked through the sources that include them.
+# Checks each source through the unit that it is compiled in, and headers through their includers.
 tidy() {
+  local units source
   deploy/compile_commands.sh || return
-  printf '%s\0' "$@" |
-    xargs -0 -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p . --extra-arg=-fno-caret-diagnostics
+  mapfile -t units < <(jq -r '.[].file | select(endswith(".unit.cc"))' compile_commands.json)
+  for source; do grep -lF "\"$source\"" "${units[@]}" || echo "$source"; done | sort -u |
+    xargs -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p . --config-file=.clang-tidy \
+      --extra-arg=-fno-caret-diagnostics
 }
 
 if ((${#sources[@]} + ${#headers[@]} > 0)); then

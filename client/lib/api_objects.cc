@@ -46,7 +46,7 @@ wharf_status_t AddRegion(wharf_client* client, int memfd, wharf_region** out) {
 }
 
 // Empty in a child process, which does not have the memory.
-std::span<std::byte> BytesOf(const wharf_region* handle) {
+std::span<std::byte> MemoryOf(const wharf_region* handle) {
   const bool mapped = handle != nullptr && handle->client->attachment != nullptr;
   return mapped ? handle->region->mapping.bytes() : std::span<std::byte>();
 }
@@ -179,9 +179,9 @@ wharf_status_t wharf_region_import(wharf_client_t* client, int memfd, wharf_regi
   });
 }
 
-void* wharf_region_data(const wharf_region_t* region) { return BytesOf(region).data(); }
+void* wharf_region_data(const wharf_region_t* region) { return MemoryOf(region).data(); }
 
-size_t wharf_region_size(const wharf_region_t* region) { return BytesOf(region).size(); }
+size_t wharf_region_size(const wharf_region_t* region) { return MemoryOf(region).size(); }
 
 wharf_status_t wharf_region_free(wharf_region_t* region) {
   if (region == nullptr) {

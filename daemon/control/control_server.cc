@@ -144,6 +144,8 @@ absl::Status Serve(Server& server, const std::filesystem::path& socket, mode_t m
 }  // namespace
 
 // Destroyed bottom-up, so the servers stop before their services go.
+// GCC takes this file for a header when it is compiled as part of a unit.
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
 struct ControlServer::Parts {
   Options options;
   ControlService control_for_all{options};
