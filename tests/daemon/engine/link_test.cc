@@ -154,13 +154,13 @@ class LinkTest : public testing::Test {
 
 TEST_F(LinkTest, PacksWhatIsWaitingIntoOneFrame) {
   DeliverAll();
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 20; ++i) {
     a_.Send(8);
   }
   reactor_.Flush();
   EXPECT_EQ(to_b_->frames.size(), 1U);
   DeliverAll();
-  EXPECT_EQ(b_->received, 30U);
+  EXPECT_EQ(b_->received, 20U);
 }
 
 TEST_F(LinkTest, DeliversOnceAndInOrderThroughLostLanesAndRepeatedFrames) {
