@@ -38,8 +38,8 @@ struct Hello {
 struct CreateWorker {
   static constexpr RecordType kType = RecordType::kCreateWorker;
 
-  // Descriptors: the doorbell, and the worker's own connection. Closing that ends the worker, and
-  // the doorbell hangs up once the daemon holds none of the worker's buffers.
+  // Descriptors: the doorbell's socket and eventfd, and the worker's own connection. Closing that
+  // ends the worker, and the doorbell hangs up once the daemon holds none of the worker's buffers.
   struct Answer {
     uint64_t worker;
   };
@@ -118,7 +118,7 @@ struct MapRegion {
   uint64_t region;
 };
 
-// The answer holds until WorkerSegment::revocations changes.
+// The answer holds until the key shows in WorkerSegment::revoked_keys.
 struct MapWindow {
   static constexpr RecordType kType = RecordType::kMapWindow;
   uint64_t channel;

@@ -103,11 +103,6 @@ struct RegionGone {
   uint64_t region;
 };
 
-// The worker broke the protocol, and the doorbell will hang up. Payload: how.
-struct Evicted {
-  static constexpr RecordType kType = RecordType::kEvicted;
-};
-
 }  // namespace wharf::wire
 
 #endif  // WHARF_PROTO_DAEMON_RECORDS_H_

@@ -10,7 +10,7 @@
 
 namespace wharf::wire {
 
-// An `endpoint` field is the reader's index. It is reused only after a Close has gone each way.
+// An `endpoint` field is the reader's index. It is reused only after the answer to a Close.
 
 struct Connect {
   static constexpr RecordType kType = RecordType::kConnect;
@@ -31,11 +31,13 @@ struct Reject {
   int32_t status;
 };
 
-// The sender's last word on this endpoint.
+// The sender will send no more on this endpoint. Each Close gets one as its answer, even if the
+// two cross: only that shows that the peer has read all that went before.
 struct Close {
   static constexpr RecordType kType = RecordType::kClose;
   uint32_t endpoint;
-  uint32_t forced;
+  uint16_t is_answer;
+  uint16_t forced;  // The sender drops what reaches it.
 };
 
 // Answered by a Reply.

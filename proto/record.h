@@ -62,7 +62,6 @@ enum class RecordType : uint8_t {
   kChannelClosed = 100,
   kRevoked = 101,
   kRegionGone = 102,
-  kEvicted = 103,
 
   // Daemon to daemon (link_records.h). Links also carry kPut to kAtomic, kResult and kCredit.
   kLookUp = 128,

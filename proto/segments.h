@@ -53,6 +53,12 @@ struct WorkerSegment {
   // Written by the daemon.
   alignas(kWriterSpacing) std::atomic<uint64_t> revocations;
   std::atomic<int64_t> spin_ns;
+  // Set before the doorbell hangs up, unless the daemon is killed: it has let go of every buffer.
+  std::atomic<uint64_t> released;
+  // Why the worker was dropped, if it broke the protocol. Ended by a zero byte.
+  std::array<char, 104> eviction;
+  // Revocation N stores its window's key at N modulo the size, before it raises the count.
+  std::array<std::array<std::atomic<uint64_t>, 2>, 64> revoked_keys;
 
   RingMemory<size_t{128} << 10> to_daemon;
   RingMemory<size_t{128} << 10> to_worker;
@@ -72,8 +78,8 @@ struct DirectSegment {
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 static_assert(sizeof(RingControl) == 384);
-static_assert(offsetof(WorkerSegment, to_daemon) == 256);
-static_assert(sizeof(WorkerSegment) == 263168);
+static_assert(offsetof(WorkerSegment, to_daemon) == 1280);
+static_assert(sizeof(WorkerSegment) == 264192);
 static_assert(sizeof(DirectSegment) == 525568);
 
 }  // namespace wharf

@@ -90,11 +90,34 @@ class AccessOperation final : public Operation {
 
   void TakeTurn() {
     fenced_ = std::exchange(extension().fence_is_next, false);
+    if (const AccessOperation* before = AsAccess(extension().accesses.back())) {
+      turn_ = before->turn_ + 1;
+    }
+    if (notification_ && worker_.events.HoldsFailedPut(endpoint_)) {
+      spoiled_until_ = turn_;
+    }
     extension().accesses.PushBack(*this);
     Wake();
   }
 
  private:
+  static AccessOperation* AsAccess(Operation* access) {
+    return static_cast<AccessOperation*>(access);
+  }
+
+  // A notification vouches for the puts before it. So a failed put spoils all that were issued
+  // before the application could know, and each hands that on to the next as it ends.
+  void Report() override {
+    const auto& accesses = extension().accesses;
+    if (type_ == WHARF_EVENT_PUT && status_ != WHARF_OK) {
+      spoiled_until_ = AsAccess(accesses.back())->turn_;
+    }
+    if (AccessOperation* after = AsAccess(accesses.After(*this))) {
+      after->spoiled_until_ = std::max(after->spoiled_until_, spoiled_until_);
+    }
+    Operation::Report();
+  }
+
   Outcome Step() override {
     if (ending_ != WHARF_OK && (next_ < blocks_.size() || notification_)) {
       Fail(ending_);
@@ -125,7 +148,7 @@ class AccessOperation final : public Operation {
       return true;
     }
     const auto& accesses = extension().accesses;
-    const auto* before = static_cast<AccessOperation*>(accesses.Before(*this));
+    const AccessOperation* before = AsAccess(accesses.Before(*this));
     started_ = before == nullptr || (!fenced_ && before->started_);
     if (Operation* after = accesses.After(*this); started_ && after != nullptr) {
       after->Wake();
@@ -136,6 +159,10 @@ class AccessOperation final : public Operation {
   Outcome Notify() {
     if (!IsOldest()) {
       return State::kWaiting;
+    }
+    if (turn_ <= spoiled_until_) {
+      Fail(WHARF_ERR_CANCELLED);
+      return State::kDone;
     }
     const Endpoint& endpoint = *worker_.endpoints.Find(endpoint_);
     if (!channel_.TrySend(MakeRecord(0, wire::Notify{*notification_, endpoint.peer_index}))) {
@@ -226,6 +253,8 @@ class AccessOperation final : public Operation {
   std::vector<RegionUse> uses_;
   size_t next_ = 0;      // The block being issued.
   uint64_t issued_ = 0;  // Of that block.
+  uint64_t turn_ = 1;    // Rises along the endpoint's pending accesses.
+  uint64_t spoiled_until_ = 0;
   bool fenced_ = false;
   bool started_ = false;
 };

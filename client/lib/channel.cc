@@ -14,6 +14,8 @@ namespace {
 // for each endpoint.
 constexpr size_t kMaxBacklogBytes = size_t{32} << 20;
 
+constexpr size_t kWokenPerPump = 16;
+
 }  // namespace
 
 Channel::Channel(Worker& worker, ChannelId id, uint32_t index, std::shared_ptr<const PeerInfo> peer)
@@ -31,7 +33,7 @@ void Channel::TakeRings() {
   const bool to_self = rings.body.own_side == rings.body.peer_side;
   direct_ = std::make_unique<DirectPort>(
       worker_, *this, MapMemfd(rings.fds[0].get(), Pages::kOnDemand, sizeof(DirectSegment)),
-      rings.body, to_self ? Fd() : std::move(rings.fds[1]));
+      rings.body, to_self ? Doorbell() : Doorbell::BetweenWorkers(std::move(rings.fds[1])));
   out_ = direct_.get();
   relay_credit_ = UINT64_MAX;
   if (peer_->shares_memory) {
@@ -101,22 +103,24 @@ wharf_status_t Channel::Block(wharf_endpoint_t endpoint, Shortage shortage, size
   return WHARF_WOULD_BLOCK;
 }
 
+// A few at a time, oldest first: there may be room for only one.
 bool Channel::Unblock(Shortage shortage) {
-  std::vector<wharf_endpoint_t>& blocked = blocked_[static_cast<size_t>(shortage)];
-  if (blocked.empty() || (shortage == Shortage::kRoom ? ReserveMessage(longest_refused_) == nullptr
-                                                      : !has_room_for_operation())) {
+  std::list<wharf_endpoint_t>& blocked = blocked_[static_cast<size_t>(shortage)];
+  if (blocked.empty() || worker_.events.has_waiting() ||
+      (shortage == Shortage::kRoom ? ReserveMessage(longest_refused_) == nullptr
+                                   : !has_room_for_operation())) {
     return false;
   }
   const uint32_t bit = 1U << static_cast<uint32_t>(shortage);
-  for (const wharf_endpoint_t id : blocked) {
+  for (size_t woken = 0; woken < kWokenPerPump && !blocked.empty(); ++woken, blocked.pop_front()) {
+    const wharf_endpoint_t id = blocked.front();
     Endpoint* endpoint = worker_.endpoints.Find(id);
     if (endpoint != nullptr && endpoint->state == EndpointState::kOpen) {
       endpoint->blocked = (endpoint->blocked & ~bit) & 3U;
       worker_.events.Push(MakeEvent(WHARF_EVENT_WRITABLE, WHARF_OK, endpoint->context, id));
     }
   }
-  blocked.clear();
-  if (shortage == Shortage::kRoom) {
+  if (shortage == Shortage::kRoom && blocked.empty()) {
     longest_refused_ = 0;
   }
   return true;

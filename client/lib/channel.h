@@ -4,9 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "client/lib/endpoint_table.h"
 #include "client/lib/intrusive_list.h"
@@ -158,7 +158,7 @@ class Channel : public Hook<Stalled> {
   Slab<Request> requests_;
   std::array<uint32_t, 2> asked_{};
   std::array<List<Operation, InQueue>, 3> queues_;
-  std::array<std::vector<wharf_endpoint_t>, 2> blocked_;
+  std::array<std::list<wharf_endpoint_t>, 2> blocked_;
   size_t longest_refused_ = 0;
 };
 

@@ -63,8 +63,10 @@ WorkerAttachment Client::AttachWorker() {
   SealAndFill(memfd.get());
   Mapping segment = MapMemfd(memfd.get(), Pages::kAllPresent);
   const std::scoped_lock lock(mutex_);
-  auto made = connection_->Call(wire::CreateWorker{}, {.fd = memfd.get(), .fds_expected = 2});
-  return {made.body.worker, std::move(segment), std::move(made.fds[0]), std::move(made.fds[1])};
+  auto made = connection_->Call(wire::CreateWorker{}, {.fd = memfd.get(), .fds_expected = 3});
+  return {made.body.worker, std::move(segment),
+          Doorbell::ToDaemon(std::move(made.fds[0]), std::move(made.fds[1])),
+          std::move(made.fds[2])};
 }
 
 std::unique_ptr<Region> Client::AddRegion(int memfd) {

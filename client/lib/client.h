@@ -11,6 +11,7 @@
 #include "transport/os/clock.h"
 #include "transport/os/fd.h"
 #include "transport/os/mapping.h"
+#include "transport/shm/doorbell.h"
 
 namespace wharf::client {
 
@@ -18,7 +19,7 @@ namespace wharf::client {
 struct WorkerAttachment {
   uint64_t id = 0;
   Mapping segment;
-  Fd doorbell;
+  Doorbell doorbell;
   Fd connection;
 };
 

@@ -15,7 +15,7 @@ Extension::Ending& Connector::BeginEnding(Endpoint& endpoint) {
     --connects_pending_;
   }
   if (!std::holds_alternative<Extension::Ending>(phase)) {
-    phase = Extension::Ending{.close_is_unsent = true};
+    phase = Extension::Ending{};
   }
   return std::get<Extension::Ending>(phase);
 }
@@ -32,8 +32,9 @@ void Connector::EndOperations(Extension& extension, wharf_status_t status) {
 void Connector::SendClose(Endpoint& endpoint, Extension::Ending& ending) {
   // One that was closed while connecting has nobody to tell until it is accepted.
   if (endpoint.channel != 0 && endpoint.peer_index != 0 &&
-      std::exchange(ending.close_is_unsent, false)) {
-    worker_.channels.Of(endpoint).Send(wire::Close{endpoint.peer_index, ending.forced});
+      !std::exchange(ending.close_was_sent, true)) {
+    worker_.channels.Of(endpoint).Send(
+        wire::Close{endpoint.peer_index, /*is_answer=*/0, ending.deaf});
   }
 }
 
@@ -51,6 +52,7 @@ wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) 
   }
   endpoint->state = EndpointState::kClosing;
   ending.forced = force || before != EndpointState::kOpen;
+  ending.deaf = ending.forced && !ending.close_was_sent;
   if (before == EndpointState::kClosing) {
     ending.status = ending.status == WHARF_OK ? WHARF_ERR_CANCELLED : ending.status;
   } else {
@@ -66,6 +68,9 @@ wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) 
     worker_.endpoints.Detach(index, channel);
   }
   worker_.inbox.FailReceives(id, WHARF_ERR_CANCELLED);
+  if (force && before == EndpointState::kOpen) {
+    worker_.inbox.DiscardFrom(id);
+  }
   if (ending.forced) {
     EndOperations(extension, WHARF_ERR_CANCELLED);
   }
@@ -84,17 +89,24 @@ void Connector::OnClose(Channel& channel, const wire::Close& close) {
               endpoint->state != EndpointState::kRequested,
           "it closes an endpoint that is not open");
   Extension::Ending& ending = BeginEnding(*endpoint);
-  // A graceful close has succeeded if the peer's Close is clean and finds nothing left to send.
-  const bool agreed = endpoint->state == EndpointState::kClosing && close.forced == 0 &&
-                      worker_.endpoints.Extend(*endpoint).outbound.empty();
-  SendClose(*endpoint, ending);
-  worker_.endpoints.Detach(close.endpoint, channel);
-  if (agreed) {
-    EndOperations(worker_.endpoints.Extend(*endpoint), WHARF_ERR_CLOSED);
-    Settle(close.endpoint);
+  const uint32_t index = close.endpoint;
+  if (close.is_answer != 0) {
+    Require(ending.close_was_sent, "it answers a close that was not made");
   } else {
-    End(close.endpoint, close.forced != 0 ? WHARF_ERR_ABORTED : WHARF_ERR_CLOSED, channel.peer());
+    channel.Send(wire::Close{endpoint->peer_index, /*is_answer=*/1, ending.deaf});
   }
+  if (!ending.close_was_sent) {
+    worker_.endpoints.Detach(index, channel);
+    End(index, close.forced != 0 ? WHARF_ERR_ABORTED : WHARF_ERR_CLOSED, channel.peer());
+    return;
+  }
+  if (close.forced != 0 && !std::exchange(ending.forced, true)) {
+    ending.status = WHARF_ERR_ABORTED;
+  }
+  if (close.is_answer != 0) {
+    worker_.endpoints.Detach(index, channel);
+  }
+  Settle(index);
 }
 
 void Connector::OnChannelClosed(Channel& channel) {
@@ -160,7 +172,7 @@ void Connector::Settle(uint32_t index) {
 
 bool Connector::IsDeaf(const Endpoint& endpoint) {
   return endpoint.state == EndpointState::kClosing &&
-         std::get<Extension::Ending>(worker_.endpoints.FindExtension(endpoint)->phase).forced;
+         std::get<Extension::Ending>(worker_.endpoints.FindExtension(endpoint)->phase).deaf;
 }
 
 wharf_status_t Connector::StatusOf(wharf_endpoint_t id) {

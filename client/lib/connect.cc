@@ -13,6 +13,7 @@ static_assert(WHARF_MAX_NAME_BYTES == kMaxNameBytes);
 
 constexpr size_t kMaxPendingConnects = wire::kMaxResolves;
 constexpr size_t kMaxRoutes = 65536;
+constexpr Duration kNameLifetime = std::chrono::milliseconds(1);
 
 constexpr const char* kNameRule = "1 to 128 letters, digits and \"._-:\"";
 
@@ -84,6 +85,11 @@ std::shared_ptr<Route> Connector::FindRoute(std::string_view address,
 wharf_status_t Connector::Connect(std::string_view address, std::string_view traffic_class,
                                   void* context, wharf_endpoint_t& id) {
   std::shared_ptr<Route> route = FindRoute(address, traffic_class);
+  // A name can move to another worker, and its last owner may never answer again.
+  if (route->listener != 0 && Clock::now() - route->resolved_at > kNameLifetime &&
+      !worker_.daemon.lost()) {
+    route->channel = 0;
+  }
   const bool from_cache = worker_.channels.Find(route->channel) != nullptr;
   if (!from_cache && worker_.daemon.lost()) {
     return WHARF_ERR_DAEMON_LOST;
@@ -137,6 +143,7 @@ void Connector::OnResolved(const Record& record) {
   Require(route.has_value(), "an address that nobody asked for is resolved");
   (*route)->channel = record.channel();
   (*route)->listener = resolved.listener;
+  (*route)->resolved_at = Clock::now();
   FinishResolving(**route, StatusFromWire(resolved.status), record.TextAfter(resolved));
 }
 
@@ -187,7 +194,9 @@ void Connector::OnConnect(Channel& channel, const wire::Connect& connect) {
     channel.Send(wire::Reject{connect.from, WHARF_ERR_UNKNOWN_NAME});
     return;
   }
-  const uint32_t index = worker_.endpoints.Allocate(EndpointState::kRequested, nullptr);
+  const uint32_t index = worker_.inbox.is_overrun()
+                             ? 0
+                             : worker_.endpoints.Allocate(EndpointState::kRequested, nullptr);
   if (index == 0) {
     channel.Send(wire::Reject{connect.from, WHARF_ERR_LIMIT});
     return;

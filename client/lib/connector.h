@@ -15,13 +15,14 @@
 
 namespace wharf::client {
 
-// Where an address and class lead. The daemon is asked once; after that a connect is one record
-// each way between the two workers.
+// Where an address and class lead. The daemon is asked once for a burst of connects, each of
+// which is then one record each way between the two workers.
 struct Route {
   std::string request;  // The fields of a Resolve.
   std::string traffic_class;
   ChannelId channel = 0;
   uint64_t listener = 0;
+  TimePoint resolved_at{};
   bool resolving = false;
   std::vector<wharf_endpoint_t> waiting{};
 };

@@ -65,8 +65,9 @@ struct Extension {
   struct Ending {
     wharf_status_t status = WHARF_OK;  // What ended it, unless the application did.
     std::shared_ptr<const PeerInfo> peer{};
-    bool forced = false;
-    bool close_is_unsent = false;
+    bool forced = false;  // Its event does not wait for the peer.
+    bool deaf = false;    // The peer is told that what it still sends is dropped.
+    bool close_was_sent = false;
     bool owes_event = false;
     void* close_context = nullptr;
   };

@@ -1,6 +1,7 @@
 #ifndef WHARF_CLIENT_LIB_EVENT_QUEUE_H_
 #define WHARF_CLIENT_LIB_EVENT_QUEUE_H_
 
+#include <algorithm>
 #include <deque>
 #include <span>
 
@@ -38,7 +39,19 @@ class EventQueue {
   bool has_output() const { return next_ != begin_; }
   bool has_waiting() const { return !waiting_.empty(); }
 
-  void Push(const wharf_event_t& event) { Add() = event; }
+  // Whether a put on this endpoint has failed, and the application has not been told yet.
+  bool HoldsFailedPut(wharf_endpoint_t endpoint) const {
+    return may_hold_failure_ &&
+           std::ranges::any_of(waiting_, [endpoint](const wharf_event_t& event) {
+             return event.type == WHARF_EVENT_PUT && event.status != WHARF_OK &&
+                    event.endpoint == endpoint;
+           });
+  }
+
+  void Push(const wharf_event_t& event) {
+    may_hold_failure_ = (may_hold_failure_ && has_waiting()) || event.status != WHARF_OK;
+    Add() = event;
+  }
   // The next event, for the caller to assign.
   wharf_event_t& Add() { return output_is_full() ? AddWaiting() : *next_++; }
 
@@ -49,6 +62,7 @@ class EventQueue {
   wharf_event_t* next_ = nullptr;
   wharf_event_t* end_ = nullptr;
   std::deque<wharf_event_t> waiting_;
+  bool may_hold_failure_ = false;
 };
 
 }  // namespace wharf::client

@@ -111,6 +111,15 @@ void Inbox::FailReceives(wharf_endpoint_t endpoint, wharf_status_t status) {
   }
 }
 
+void Inbox::DiscardFrom(wharf_endpoint_t endpoint) {
+  while (Message* message = unexpected_.Match({.from = endpoint})) {
+    if (message->rendezvous != nullptr) {
+      message->rendezvous->Refuse(WHARF_ERR_CANCELLED);
+    }
+    Refund(*unexpected_.Remove(*message));
+  }
+}
+
 wharf_status_t Inbox::Cancel(void* context) {
   Receive* receive = posted_.OldestWith(context);
   if (receive == nullptr) {

@@ -36,6 +36,10 @@ class Inbox {
   size_t posted_count() const { return posted_.size(); }
   size_t unexpected_count() const { return unexpected_.size(); }
   size_t unexpected_bytes() const { return bytes_; }
+  // Each new peer brings credit of its own, so past this no connection is accepted.
+  bool is_overrun() const {
+    return bytes_ > budget_bytes_ && bytes_ - budget_bytes_ > kMaxOverrunBytes;
+  }
 
   // ---- From peers.
 
@@ -62,6 +66,8 @@ class Inbox {
   void OnLost(Message& message, wharf_status_t status);
   // Fails the receives that are posted for this endpoint alone.
   void FailReceives(wharf_endpoint_t endpoint, wharf_status_t status);
+  // Drops the unmatched messages of an endpoint that is forced closed.
+  void DiscardFrom(wharf_endpoint_t endpoint);
   // Completes a wharf_borrow().
   void Lend(const Envelope& envelope, Borrowed borrowed, void* context);
 
@@ -81,6 +87,8 @@ class Inbox {
   wharf_status_t Release(wharf_message_t id);
 
  private:
+  static constexpr size_t kMaxOverrunBytes = size_t{64} << 20;
+
   void Deliver(const Envelope& envelope, Bytes data, Destination& destination) {
     if (destination.borrows) [[unlikely]] {
       LendCopy(envelope, data, destination.context);

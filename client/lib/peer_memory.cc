@@ -1,5 +1,7 @@
 #include "client/lib/peer_memory.h"
 
+#include <utility>
+
 #include "proto/attach_records.h"
 #include "proto/status.h"
 #include "transport/shm/memfd.h"
@@ -31,6 +33,18 @@ PeerMemory::Range PeerMemory::MapOrThrow(wire::RegionOffset place, uint64_t leng
 
 void PeerMemory::Forget(uint64_t region) {
   if (regions_.erase(region) != 0) {
+    windows_.clear();
+  }
+}
+
+void PeerMemory::ForgetRevoked(uint64_t revocations) {
+  const auto& keys = segment_.revoked_keys;
+  const uint64_t first = std::exchange(revocations_seen_, revocations);
+  for (uint64_t i = first; i != revocations && i - first < keys.size(); ++i) {
+    windows_.erase({keys[i % keys.size()][0], keys[i % keys.size()][1]});
+  }
+  // Some of those keys may have been overwritten.
+  if (segment_.revocations - first >= keys.size()) {
     windows_.clear();
   }
 }

@@ -32,6 +32,8 @@ class PeerMemory {
 
   Range Map(wire::RegionOffset place, uint64_t length);
   void Forget(uint64_t region);
+  // Without a daemon, nobody could revoke them.
+  void ForgetWindows() { windows_.clear(); }
 
   // Returns `access(memory)`, or why the window cannot be reached. A revocation waits for it.
   template <typename Access>
@@ -51,12 +53,13 @@ class PeerMemory {
 
  private:
   const ExposedMemory* FindWindow(const wire::WindowKey& key, uint64_t revocations) {
-    if (std::exchange(revocations_seen_, revocations) != revocations) [[unlikely]] {
-      windows_.clear();
+    if (revocations != revocations_seen_) [[unlikely]] {
+      ForgetRevoked(revocations);
     }
     const auto entry = windows_.find(key);
     return entry == windows_.end() ? nullptr : &entry->second;
   }
+  void ForgetRevoked(uint64_t revocations);
   wharf_status_t MapWindow(const wire::WindowKey& key);
   // Throws Failure.
   Range MapOrThrow(wire::RegionOffset place, uint64_t length);

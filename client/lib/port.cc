@@ -149,7 +149,7 @@ bool OnPeerRecord(Worker& worker, Channel& channel, const Record& record, bool m
 
 }  // namespace
 
-Port::Port(Worker& worker, RingProducer out, RingConsumer in, Fd doorbell)
+Port::Port(Worker& worker, RingProducer out, RingConsumer in, Doorbell doorbell)
     : Duplex(worker.duplexes, out, in, std::move(doorbell)), worker_(worker) {}
 
 void Port::Drain() { Take(kWholeRing, /*draining=*/true); }
@@ -168,7 +168,7 @@ size_t Port::TakeWith(size_t limit, bool draining, Handle handle) {
   });
 }
 
-DaemonPort::DaemonPort(Worker& worker, WorkerSegment& segment, Fd doorbell)
+DaemonPort::DaemonPort(Worker& worker, WorkerSegment& segment, Doorbell doorbell)
     : Port(worker, RingProducer(segment.to_daemon), RingConsumer(segment.to_worker),
            std::move(doorbell)) {}
 
@@ -217,10 +217,6 @@ bool DaemonPort::Poll() {
         }
       }
       return;
-    case RecordType::kEvicted:
-      eviction_ =
-          "wharfd dropped this worker, whose ring is corrupt: " + record.TextAfter(wire::Evicted{});
-      return;
     default:
       break;
   }
@@ -238,22 +234,34 @@ bool DaemonPort::Poll() {
   }
 }
 
+void DaemonPort::AwaitBuffers() {
+  const auto has_buffers = [](const Channel* channel) { return channel->asked(Server::kDaemon); };
+  if (std::ranges::any_of(worker_.channels.all(), has_buffers)) {
+    Await(doorbell(), POLLRDHUP, TimePoint::max());
+    // The kernel may close a killed daemon's sockets before its queue pairs.
+    if (worker_.segment().released == 0) {
+      Await(worker_.client.daemon_pidfd(), POLLIN, TimePoint::max());
+    }
+  }
+}
+
 void DaemonPort::OnHangUp() {
   Drain();
   lost_ = true;
   backlog_.Clear();
-  const wharf_status_t status = eviction_.empty() ? WHARF_ERR_DAEMON_LOST : WHARF_ERR_PROTOCOL;
-  const std::vector<Channel*> channels = worker_.channels.all();
-  const auto has_buffers = [](const Channel* channel) { return channel->asked(Server::kDaemon); };
-  if (eviction_.empty() && std::ranges::any_of(channels, has_buffers)) {
-    // The kernel may close a killed daemon's sockets before its queue pairs.
-    Await(worker_.client.daemon_pidfd(), POLLIN, Clock::now() + std::chrono::milliseconds(500));
-  }
-  for (Channel* channel : channels) {
-    if (channel->direct() != nullptr && channel->broken() == WHARF_OK && eviction_.empty()) {
+  const char* fault = worker_.segment().eviction.data();
+  const std::string eviction =
+      *fault == 0 ? "" : std::string("wharfd dropped this worker, whose ring is corrupt: ") + fault;
+  const wharf_status_t status = eviction.empty() ? WHARF_ERR_DAEMON_LOST : WHARF_ERR_PROTOCOL;
+  AwaitBuffers();
+  for (Channel* channel : worker_.channels.all()) {
+    if (channel->peer_memory() != nullptr) {
+      channel->peer_memory()->ForgetWindows();
+    }
+    if (channel->direct() != nullptr && channel->broken() == WHARF_OK && eviction.empty()) {
       channel->FailRequests(Server::kDaemon, status);
     } else {
-      worker_.channels.Close(*channel, status, eviction_);
+      worker_.channels.Close(*channel, status, eviction);
     }
   }
   worker_.connector.OnDaemonLost();
@@ -263,7 +271,7 @@ void DaemonPort::OnHangUp() {
 }
 
 DirectPort::DirectPort(Worker& worker, Channel& channel, Mapping segment,
-                       wire::TakeRings::Answer sides, Fd doorbell)
+                       wire::TakeRings::Answer sides, Doorbell doorbell)
     : Port(worker, RingProducer(segment.As<DirectSegment>().sides.at(sides.own_side).ring),
            RingConsumer(segment.As<DirectSegment>().sides.at(sides.peer_side).ring),
            std::move(doorbell)),

@@ -3,7 +3,6 @@
 #define WHARF_CLIENT_LIB_PORT_H_
 
 #include <cstddef>
-#include <string>
 
 #include "proto/attach_records.h"
 #include "proto/segments.h"
@@ -23,7 +22,7 @@ class Port : public Duplex {
   using Duplex::StopPolling;
 
  protected:
-  Port(Worker& worker, RingProducer out, RingConsumer in, Fd doorbell);
+  Port(Worker& worker, RingProducer out, RingConsumer in, Doorbell doorbell);
 
   // Handles up to `limit` records, and returns how many.
   virtual size_t Take(size_t limit, bool draining) = 0;
@@ -38,13 +37,15 @@ class Port : public Duplex {
 
 class DaemonPort final : public Port {
  public:
-  DaemonPort(Worker& worker, WorkerSegment& segment, Fd doorbell);
+  DaemonPort(Worker& worker, WorkerSegment& segment, Doorbell doorbell);
 
   bool lost() const { return lost_; }
 
   bool HasRoom(size_t length) { return backlog_.empty() && Reserve(length) != nullptr; }
   // Waits for room if it must. For records whose number is bounded.
   void Send(const OutgoingRecord& record);
+  // Once the worker or the daemon has ended: waits until neither it nor its NIC holds a buffer.
+  void AwaitBuffers();
 
  private:
   bool Poll() override;
@@ -54,13 +55,12 @@ class DaemonPort final : public Port {
 
   Backlog backlog_;
   bool lost_ = false;
-  std::string eviction_;
 };
 
 class DirectPort final : public Port {
  public:
   DirectPort(Worker& worker, Channel& channel, Mapping segment, wire::TakeRings::Answer sides,
-             Fd doorbell);
+             Doorbell doorbell);
 
   // Runs `copy`, which touches a buffer that the peer has lent, unless the peer has taken it back.
   template <typename Copy>

@@ -34,6 +34,11 @@ void ReceiveOperation::Discard() {
   Match({});
 }
 
+void ReceiveOperation::Refuse(wharf_status_t status) {
+  End(status);
+  Discard();
+}
+
 void ReceiveOperation::RefuseIfUnmatched(wharf_status_t status) {
   if (!destination_) {
     End(status);

@@ -28,6 +28,8 @@ class ReceiveOperation final : public Operation {
   void Match(Destination destination);
   // Completes the send without taking the data, and without an event.
   void Discard();
+  // Fails the send, without an event. Its message is being destroyed.
+  void Refuse(wharf_status_t status);
   // Fails the send if no receive has matched yet.
   void RefuseIfUnmatched(wharf_status_t status);
 

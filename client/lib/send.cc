@@ -82,7 +82,7 @@ Operation::Outcome SendOperation::Step() {
   // The receiver of a loan may yet return it in good order.
   const bool on_loan = lent_ && !released_ && !peer_is_gone();
   if (ending_ != WHARF_OK && (!grants_.empty() || (!released_ && !on_loan))) {
-    had_effect_ |= lent_;
+    had_effect_ |= lent_ || data_.size() == 0;  // Neither needs a grant.
     Fail(ending_);
   }
   while (status_ == WHARF_OK && !grants_.empty()) {

@@ -12,7 +12,9 @@ namespace wharf::client {
 namespace {
 
 constexpr size_t kSlotsPerRegion = 4;
-constexpr size_t kMaxRegions = 8;
+constexpr size_t kUsualRegions = 8;
+// Past the usual, a channel gets one slot, so that a few silent peers cannot stop the rest.
+constexpr size_t kMaxRegions = 64;
 constexpr size_t kMaxSlotsPerChannel = 8;
 constexpr Duration kPauseAfterRefusal = std::chrono::seconds(1);
 
@@ -37,7 +39,9 @@ StagingPool::Slot::~Slot() {
 
 StagingPool::Slot StagingPool::Take(size_t& share) {
   Slot slot;
-  if (share < kMaxSlotsPerChannel && (!free_.empty() || Grow())) {
+  const size_t taken = regions_.size() * kSlotsPerRegion - free_.size();
+  const size_t allowed = taken < kUsualRegions * kSlotsPerRegion ? kMaxSlotsPerChannel : 1;
+  if (share < allowed && (!free_.empty() || Grow())) {
     slot.pool_ = this;
     slot.share_ = &++share;
     slot.place_ = free_.back();

@@ -38,18 +38,15 @@ Worker::~Worker() {
   connector.UnlistenAll();
   outgoing_staging.RemoveRegions();
   sink_staging.RemoveRegions();
-  bool daemon_has_buffers = false;
+
   for (Channel* channel : channels.all()) {
     channel->SendBacklog();
     if (channel->direct() != nullptr) {
       channel->direct()->Leave();
     }
-    daemon_has_buffers |= channel->asked(Server::kDaemon) != 0;
   }
   connection.Close();
-  if (daemon_has_buffers) {
-    Await(daemon.doorbell(), POLLRDHUP, TimePoint::max());
-  }
+  daemon.AwaitBuffers();
 }
 
 void Worker::Drainer::OnReady(uint32_t /*epoll_events*/) {

@@ -1,5 +1,7 @@
 #include "daemon/data_plane/session.h"
 
+#include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -187,20 +189,24 @@ void Session::Greet(const Record& request, const std::vector<Fd>& fds) {
 
 void Session::CreateWorker(const Fd& memfd) {
   Mapping segment = MapMemfd(memfd.get(), Pages::kAllPresent, sizeof(WorkerSegment));
-  std::array<Fd, 2> doorbell = SocketPair(SOCK_STREAM);
+  std::array<Fd, 2> bell = SocketPair(SOCK_STREAM);
   std::array<Fd, 2> connection = SocketPair(SOCK_SEQPACKET);
-  if (!doorbell[0] || !connection[0]) {
+  const Fd event(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  Fd own_event(fcntl(event.get(), F_DUPFD_CLOEXEC, 0));
+  if (!bell[0] || !connection[0] || !own_event) {
     throw Failure::FromErrno("creating a worker's sockets in wharfd");
   }
   auto session = std::make_unique<Session>(services_, std::move(connection[0]));
   const uint64_t worker = services_.engine->Call([&](Node& node) {
-    return node.registry().AddWorker(client_, std::move(segment), std::move(doorbell[0]),
+    return node.registry().AddWorker(client_, std::move(segment),
+                                     Doorbell::ToWorker(std::move(bell[0]), std::move(own_event)),
                                      session->socket_);
   });
   session->client_ = client_;
   session->worker_ = worker;
   services_.adopt(std::move(session));
-  Answer(wire::CreateWorker::Answer{worker}, std::array{doorbell[1].get(), connection[1].get()});
+  Answer(wire::CreateWorker::Answer{worker},
+         std::array{bell[1].get(), event.get(), connection[1].get()});
 }
 
 void Session::AddRegion(Fd memfd) {

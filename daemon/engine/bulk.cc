@@ -16,10 +16,13 @@ constexpr size_t kWindowChunks = 1024;
 
 Transfer::Transfer(std::shared_ptr<Channel> channel, std::shared_ptr<Region> region,
                    std::span<std::byte> bytes, wire::RequestId request)
-    : channel(std::move(channel)), region(std::move(region)), bytes(bytes), request(request) {}
+    : channel(std::move(channel)), region(std::move(region)), bytes(bytes), request(request) {
+  this->channel->pulls += request == 0 ? 1 : 0;
+}
 
 Transfer::~Transfer() {
   if (request == 0) {
+    --channel->pulls;
     return;
   }
   wharf_status_t status = WHARF_OK;

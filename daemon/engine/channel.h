@@ -55,6 +55,8 @@ struct Channel : std::enable_shared_from_this<Channel> {
   CreditWindow receive_window{worker->credit_pool};
   uint32_t requests = 0;  // Whose answers have not reached the worker's ring.
 
+  uint32_t pulls = 0;  // Of the peer's, being served.
+
   uint64_t peer_worker;
   absl::flat_hash_map<wire::RequestId, std::shared_ptr<Sink>> sinks;
   std::optional<DirectRings> rings;  // Until the worker takes them.

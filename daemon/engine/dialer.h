@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "transport/lane.h"
 #include "wharf/status.h"
@@ -35,16 +36,22 @@ struct DialResult {
   std::string error;  // Names the cause, for the client that asked.
   // The host answered, but no daemon listens there.
   bool refused = false;
-  // If the address is this node's own, only `peer` is set.
+  // If the address is this node's own or a linked node's, only `peer` is set.
   EstablishedLane established;
+};
+
+struct DialRequest {
+  std::string address;
+  std::string traffic_class;
+  // Nodes that need no lane, since this is only another address of theirs.
+  std::vector<uint64_t> linked_nodes{};
 };
 
 class Dialer {
  public:
   // Never blocks. Calls `done` once, on any thread, within a bounded time. A dial that hangs
   // delays no other.
-  virtual void Dial(std::string address, std::string traffic_class,
-                    std::function<void(DialResult)> done) = 0;
+  virtual void Dial(DialRequest request, std::function<void(DialResult)> done) = 0;
 
  protected:
   ~Dialer() = default;

@@ -25,8 +25,9 @@ Link::Link(Reactor& reactor, LinkHost& host, PeerIdentity peer, std::string traf
       last_acknowledgement_(reactor.now()) {}
 
 void Link::Flush() {
+  // The lane refers to this until it is flushed.
+  const wire::Greeting greeting{secret_, id_, peer_link_id_, bulk_.chunks_finished()};
   if (lane_ && !greeting_sent_) {
-    const wire::Greeting greeting{secret_, id_, peer_link_id_, bulk_.chunks_finished()};
     greeting_sent_ = SendFrame(wire::FrameKind::kGreeting, BytesOf(greeting));
   }
   if (greeted_ && greeting_sent_) {
@@ -103,7 +104,7 @@ void Link::OnFrame(Bytes frame) {
 void Link::OnGreeting(const wire::FrameHeader& header, const wire::Greeting& greeting) {
   Require(greeting.secret == secret_, "it lacks the secret of the handshake");
   if (peer_link_id_ != 0 && peer_link_id_ != greeting.link_id) {
-    Fail(WHARF_ERR_PEER_TIMEOUT, Name() + " had given this node up for dead");
+    Fail(WHARF_ERR_PEER_TIMEOUT, Name() + " has ended its side of the link; its log says why");
     return;
   }
   if (greeting.known_link_id != 0 && greeting.known_link_id != id_) {

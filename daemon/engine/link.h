@@ -61,8 +61,8 @@ class Link final : public Flushable, private LaneReceiver {
   // Moves to this lane, unless the link has had a newer one.
   void Attach(EstablishedLane established);
   void DialFinished(const DialResult& result);
-  // Gets a new lane while the old one carries on.
-  void Renew();
+  // Its class has changed: gets a new lane, while the old one carries on.
+  void Remark();
 
   void Tick();
   void Fail(wharf_status_t status, const std::string& cause);
@@ -85,6 +85,7 @@ class Link final : public Flushable, private LaneReceiver {
   void OnAcknowledged(uint64_t offset);
   void OnStream(uint64_t sequence, Bytes payload);
   size_t DispatchRecords(Bytes bytes);
+  void Renew();
   void RetireLane();
   void LoseLane(const std::string& cause);
   void TimeOut();
@@ -127,6 +128,7 @@ class Link final : public Flushable, private LaneReceiver {
   Duration backoff_{};
   bool dialling_ = false;
   bool wants_lane_ = false;
+  bool remarked_ = false;  // Since the last dial began.
   bool peer_refuses_ = false;
   std::string last_error_;
 };

@@ -54,7 +54,7 @@ void Link::Attach(EstablishedLane established) {
   // The policy may have changed during the handshake.
   const auto& classes = reactor_.policy().classes;
   if (const auto it = classes.find(traffic_class_);
-      it != classes.end() && it->second.dscp != description_.dscp) {
+      remarked_ || (it != classes.end() && it->second.dscp != description_.dscp)) {
     Renew();
   }
 }
@@ -97,6 +97,11 @@ void Link::LoseLane(const std::string& cause) {
   Renew();
 }
 
+void Link::Remark() {
+  remarked_ = true;
+  Renew();
+}
+
 void Link::Renew() {
   wants_lane_ = true;
   backoff_ = std::clamp(2 * backoff_, kMinBackoff, kMaxBackoff);
@@ -133,6 +138,7 @@ void Link::Tick() {
   if (wants_lane_ && !dialling_) {
     if (now >= redial_at_) {
       dialling_ = true;
+      remarked_ = false;
       host_.Redial(*this);
     } else {
       reactor_.TickBy(redial_at_);

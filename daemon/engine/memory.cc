@@ -95,9 +95,13 @@ std::shared_ptr<Window> Memory::Withdraw(Client& client, wire::WindowKey key) {
   --client.windows;
   for (const uint64_t worker_id : window->mapped_by) {
     if (const std::shared_ptr<Worker> worker = registry_.FindWorker(worker_id)) {
+      WorkerSegment& segment = worker->segment();
+      auto& slot = segment.revoked_keys[segment.revocations % segment.revoked_keys.size()];
+      slot[0] = key[0];
+      slot[1] = key[1];
       // Sequentially consistent: see WorkerSegment::mapped_accesses.
-      worker->segment().revocations.fetch_add(1);
-      if (const uint64_t access = worker->segment().mapped_accesses.load(); access % 2 == 1) {
+      segment.revocations.fetch_add(1);
+      if (const uint64_t access = segment.mapped_accesses.load(); access % 2 == 1) {
         stragglers_.push_back({worker_id, access, window});
         reactor_.TickBy(reactor_.now() + kStragglerPoll);
       }

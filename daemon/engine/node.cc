@@ -52,7 +52,7 @@ void Node::OnWorkerEnded(Worker& worker, wharf_status_t status) {
 void Node::Redial(Link& link) {
   const auto waiting = std::static_pointer_cast<Link>(link.shared_from_this());
   // Weakly, since a failed link must let go of its transfers without waiting for the dial.
-  router_.Dial(link.peer().address, link.traffic_class(),
+  router_.Dial({link.peer().address, link.traffic_class()},
                [this, weak = std::weak_ptr(waiting)](Link* reached, const DialResult& result) {
                  if (const std::shared_ptr<Link> asker = weak.lock()) {
                    asker->DialFinished(result);
@@ -83,7 +83,7 @@ void Node::SetPolicy(std::shared_ptr<const Policy> policy) {
     const auto after = policy->classes.find(link->traffic_class());
     if (!link->loops_back() && after != policy->classes.end() &&
         (before == reactor_.policy().classes.end() || before->second != after->second)) {
-      link->Renew();
+      link->Remark();
     }
   }
   reactor_.set_policy(std::move(policy));

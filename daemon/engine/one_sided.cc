@@ -106,7 +106,11 @@ void ServeInline(const Memory& memory, Channel& channel, const Record& record, C
 void ServePull(const Memory& memory, Channel& channel, const wire::PullRequest& request) {
   Require(request.length != 0, "a pull has no length");
   auto [status, window] = Reach(memory, channel, wire::kMayRead, request.target, request.length);
-  if (!window) {
+  // A pull that is cancelled no longer counts where it was made, but is still queued here.
+  if (channel.pulls >= 2 * wire::kMaxRequests) {
+    status = WHARF_ERR_LIMIT;
+  }
+  if (status != WHARF_OK) {
     channel.link->Send(MakeRecord(channel.peer_id, wire::SinkFailed{request.sink, status}));
     return;
   }

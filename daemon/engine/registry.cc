@@ -48,7 +48,7 @@ uint64_t Registry::AddClient(ClientIdentity identity, Fd process,
   return id;
 }
 
-uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Fd doorbell,
+uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Doorbell doorbell,
                              std::shared_ptr<const Fd> connection) {
   std::set<uint64_t>& siblings = GetClient(client).workers;
   if (siblings.size() >= kMaxWorkersPerClient) {

@@ -30,7 +30,7 @@ class Registry {
 
   // A `connection` is shut down when its client or worker ends. `process` is a pidfd, if any.
   uint64_t AddClient(ClientIdentity identity, Fd process, std::shared_ptr<const Fd> connection);
-  uint64_t AddWorker(uint64_t client, Mapping segment, Fd doorbell,
+  uint64_t AddWorker(uint64_t client, Mapping segment, Doorbell doorbell,
                      std::shared_ptr<const Fd> connection);
   // Finishes its workers. Returns it, or null if it was gone already.
   std::shared_ptr<Client> RemoveClient(uint64_t id);

@@ -29,31 +29,37 @@ void Router::Reach(const std::string& address, const std::string& traffic_class,
     reached(&Loopback(traffic_class), {});
   } else if (const auto link = links_.find({node, traffic_class}); link != links_.end()) {
     reached(link->second.get(), {});
-  } else {
-    Dial(address, traffic_class, std::move(reached));
-  }
-}
-
-void Router::Dial(const std::string& address, const std::string& traffic_class, Reached reached) {
-  if (dialer_ == nullptr) {
+  } else if (dialer_ == nullptr) {
     reached(nullptr, Refusal(WHARF_ERR_UNREACHABLE,
                              "cannot reach " + address +
                                  ": this node has no network port; set node.listen and "
                                  "node.credentials in wharfd's config"));
-    return;
-  }
-  if (dials_.size() >= kMaxDials) {
+  } else if (dials_.size() >= kMaxDials && !dials_.contains({address, traffic_class})) {
     reached(nullptr, Refusal(WHARF_ERR_LIMIT, "wharfd is already dialling 4096 nodes"));
-    return;
+  } else {
+    Dial({address, traffic_class, LinkedNodes(traffic_class)}, std::move(reached));
   }
-  std::vector<Reached>& waiting = dials_[{address, traffic_class}];
+}
+
+std::vector<uint64_t> Router::LinkedNodes(const std::string& traffic_class) const {
+  std::vector<uint64_t> nodes;
+  for (const auto& [key, link] : links_) {
+    if (key.second == traffic_class) {
+      nodes.push_back(key.first);
+    }
+  }
+  return nodes;
+}
+
+void Router::Dial(const DialRequest& request, Reached reached) {
+  std::vector<Reached>& waiting = dials_[{request.address, request.traffic_class}];
   waiting.push_back(std::move(reached));
   if (waiting.size() > 1) {
     return;
   }
-  dialer_->Dial(address, traffic_class, [=, this, mailbox = reactor_.mailbox()](DialResult result) {
-    mailbox->Post([=, this, result = std::move(result)]() mutable {
-      OnDialled(address, traffic_class, std::move(result));
+  dialer_->Dial(request, [this, request, mailbox = reactor_.mailbox()](DialResult result) {
+    mailbox->Post([this, request, result = std::move(result)]() mutable {
+      OnDialled(request.address, request.traffic_class, std::move(result));
     });
   });
 }
@@ -63,8 +69,13 @@ void Router::OnDialled(const std::string& address, const std::string& traffic_cl
   Link* link = nullptr;
   if (result.status == WHARF_OK && !closed_) {
     const uint64_t node = result.established.peer.node_id;
-    link =
-        node == self_.node_id ? &Loopback(traffic_class) : Install(std::move(result.established));
+    if (node == self_.node_id) {
+      link = &Loopback(traffic_class);
+    } else if (result.established.lane) {
+      link = Install(std::move(result.established));
+    } else if (const auto linked = links_.find({node, traffic_class}); linked != links_.end()) {
+      link = linked->second.get();
+    }
     if (nodes_.size() >= kMaxAddresses) {
       nodes_.clear();
     }

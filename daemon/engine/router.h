@@ -28,7 +28,7 @@ class Router {
   // Answers at once for a known node. An empty address is this node's.
   void Reach(const std::string& address, const std::string& traffic_class, Reached reached);
   // Dials even if there is a link. Those who ask at the same time share one dial.
-  void Dial(const std::string& address, const std::string& traffic_class, Reached reached);
+  void Dial(const DialRequest& request, Reached reached);
   // Returns the link that got the lane, unless that has failed.
   Link* Install(EstablishedLane established);
   void Remove(Link& link);
@@ -39,6 +39,7 @@ class Router {
   std::vector<std::shared_ptr<Link>> links() const;
 
  private:
+  std::vector<uint64_t> LinkedNodes(const std::string& traffic_class) const;
   Link& Loopback(const std::string& traffic_class);
   void OnDialled(const std::string& address, const std::string& traffic_class, DialResult result);
 

@@ -102,15 +102,21 @@ void Switchboard::OnLookedUp(Link& link, const Record& record) {
   LookUp lookup = std::move(lookups_.extract(entry).mapped());
   if (const wharf_status_t status = StatusFromWire(answer.status); status != WHARF_OK) {
     Answer(lookup, status,
-           status == WHARF_ERR_UNKNOWN_NAME ? NotFound(lookup.address)
-                                            : "the listener's worker has too many peers");
+           status == WHARF_ERR_UNKNOWN_NAME
+               ? NotFound(lookup.address)
+               : "the listener has too many peers, or too much unread");
     return;
   }
   const std::shared_ptr<Worker> worker = registry_.FindWorker(lookup.worker);
   Channel* channel = worker ? FindOrCreate(worker, link, answer.worker) : nullptr;
+  if (channel != nullptr && channel->peer_id != 0 && channel->peer_id != answer.half) {
+    // It is bound to a half that the peer has closed since.
+    Close(*channel, WHARF_ERR_PEER_EXITED);
+    channel = FindOrCreate(worker, link, answer.worker);
+  }
   try {
     if (channel == nullptr) {
-      throw Failure(WHARF_ERR_LIMIT, "this worker has too many peers");
+      throw Failure(WHARF_ERR_LIMIT, "this worker has too many peers, or too much unread");
     }
     if (link.loops_back() && !channel->has_rings) {
       Channel* peer = Find(answer.half);
@@ -173,14 +179,14 @@ void Switchboard::FailLookUps(const Link& link, wharf_status_t status, const std
   }
 }
 
-// Null if the worker has too many.
+// Null if the worker can take no more.
 Channel* Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link,
                                    uint64_t peer_worker) {
   const std::tuple<uint64_t, const Link*, uint64_t> ends(worker->id(), &link, peer_worker);
   if (const auto entry = by_ends_.find(ends); entry != by_ends_.end()) {
     return entry->second;
   }
-  if (worker->channels.size() >= kMaxChannelsPerWorker) {
+  if (worker->channels.size() >= kMaxChannelsPerWorker || worker->congested()) {
     return nullptr;
   }
   // An id comes round again only after four billion others, so late records find nothing.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "proto/daemon_records.h"
 #include "spdlog/spdlog.h"
 
 namespace wharf::daemon {
@@ -11,14 +10,14 @@ namespace {
 // Enough to fill a large frame, and little enough that no worker holds up the others.
 constexpr size_t kRecordsPerTurn = 1024;
 
-// Credit bounds what peers can add to a backlog. This bounds what a worker can add to its own, by
-// asking questions without reading the answers.
-constexpr size_t kBacklogThatPausesInput = size_t{32} << 20;
+// Credit bounds what one channel can add to a backlog. This bounds what new channels can, and what
+// a worker can add to its own by asking questions without reading the answers.
+constexpr size_t kCongestedBytes = size_t{32} << 20;
 
 }  // namespace
 
 Worker::Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<Client> client,
-               Mapping segment, Fd doorbell)
+               Mapping segment, Doorbell doorbell)
     : Duplex(reactor.duplexes(), RingProducer(segment.As<WorkerSegment>().to_worker),
              RingConsumer(segment.As<WorkerSegment>().to_daemon), std::move(doorbell)),
       reactor_(reactor),
@@ -27,9 +26,13 @@ Worker::Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<
       client_(std::move(client)),
       segment_(std::move(segment)) {}
 
+Worker::~Worker() { segment().released.store(1); }
+
+bool Worker::congested() const { return backlog_.size_bytes() >= kCongestedBytes; }
+
 bool Worker::Poll() {
   const bool drained = !backlog_.empty() && DrainBacklog();
-  const bool paused = backlog_.size_bytes() >= kBacklogThatPausesInput;
+  const bool paused = congested();
   IgnoreInput(paused);
   return (!paused && TakeRecords(kRecordsPerTurn) != 0) || drained;
 }
@@ -44,7 +47,8 @@ size_t Worker::TakeRecords(size_t limit) {
     spdlog::warn("dropping a worker of client {} (pid {}), whose ring is corrupt: {}", client_->id,
                  client_->identity.pid, violation.what());
     ++reactor_.counters().workers_evicted;
-    Deliver(MakeRecord(0, wire::Evicted{}, ErrorText(violation.what())));
+    std::string_view(violation.what())
+        .copy(segment().eviction.data(), segment().eviction.size() - 1);
     End(WHARF_ERR_PROTOCOL);
     return 1;
   }

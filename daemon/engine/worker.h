@@ -38,11 +38,16 @@ class Worker final : public Flushable, private Duplex {
  public:
   // Throws Failure.
   Worker(Reactor& reactor, WorkerHost& host, uint64_t id, std::shared_ptr<Client> client,
-         Mapping segment, Fd doorbell);
+         Mapping segment, Doorbell doorbell);
+
+  ~Worker() override;
 
   uint64_t id() const { return id_; }
   Client& client() const { return *client_; }
   WorkerSegment& segment() const { return segment_.As<WorkerSegment>(); }
+
+  // Whether it has left so much unread that it gets no new channel, and is not listened to.
+  bool congested() const;
 
   // Returns false if the record has to wait in the backlog.
   bool Deliver(const OutgoingRecord& record) {
@@ -66,7 +71,7 @@ class Worker final : public Flushable, private Duplex {
 
  private:
   bool Poll() override;
-  void OnHangUp() override { Finish(); }
+
   void Flush() override { Notify(); }
 
   size_t TakeRecords(size_t limit);

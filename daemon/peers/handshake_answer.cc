@@ -61,7 +61,7 @@ absl::Status AnswerPeer(const HandshakeContext& context, IncomingCall& call,
   peer::AcceptorStep step;
   peer::Welcome& welcome = *step.mutable_welcome();
   *welcome.mutable_node() = self;
-  if (hello.node().id() == self.id()) {
+  if (!NeedsLane(hello, self.id())) {
     return call.Send(step) ? absl::OkStatus() : DialerLeft();
   }
   const absl::StatusOr<TrafficClass> traffic_class = context.local.FindClass(hello.traffic_class());

@@ -42,7 +42,7 @@ std::optional<DialResult> Expect(OutgoingCall& call, peer::AcceptorStep::StepCas
   return std::nullopt;
 }
 
-peer::DialerStep MakeHello(const HandshakeContext& context, const std::string& class_name,
+peer::DialerStep MakeHello(const HandshakeContext& context, const DialRequest& request,
                            const TrafficClass& traffic_class) {
   peer::DialerStep step;
   peer::Hello& hello = *step.mutable_hello();
@@ -50,7 +50,8 @@ peer::DialerStep MakeHello(const HandshakeContext& context, const std::string& c
   hello.set_max_version(kPeerVersions.max);
   hello.set_features(kPeerFeatures);
   *hello.mutable_node() = context.local.node();
-  hello.set_traffic_class(class_name);
+  hello.set_traffic_class(request.traffic_class);
+  hello.mutable_linked_nodes()->Assign(request.linked_nodes.begin(), request.linked_nodes.end());
   hello.set_dscp(traffic_class.dscp);
   hello.set_epoch(context.local.epoch());
   for (const auto& builder : context.builders) {
@@ -62,8 +63,8 @@ peer::DialerStep MakeHello(const HandshakeContext& context, const std::string& c
 
 }  // namespace
 
-DialResult DialPeer(const HandshakeContext& context, const std::string& address,
-                    const std::string& class_name) {
+DialResult DialPeer(const HandshakeContext& context, const DialRequest& request) {
+  const auto& [address, class_name, linked_nodes] = request;
   const std::optional<NodeAddress> target = NodeAddress::Parse(address);
   if (!target) {
     return Failed(WHARF_ERR_BAD_ADDRESS, absl::StrCat("'", address, "' is not HOST[:PORT]"));
@@ -74,7 +75,7 @@ DialResult DialPeer(const HandshakeContext& context, const std::string& address,
   }
   const LaneTerms terms{*traffic_class, Clock::now() + kHandshakeTimeout, context.stop};
 
-  const peer::DialerStep hello = MakeHello(context, class_name, *traffic_class);
+  const peer::DialerStep hello = MakeHello(context, request, *traffic_class);
   const auto call = OutgoingCall::Start(*target, context.credentials, context.stop);
   call->Send(hello);
   peer::AcceptorStep answer;
@@ -84,7 +85,7 @@ DialResult DialPeer(const HandshakeContext& context, const std::string& address,
   const peer::Welcome& welcome = answer.welcome();
   DialResult result;
   result.established.peer = IdentityOf(welcome.node());
-  if (welcome.node().id() == context.local.node().id()) {
+  if (!NeedsLane(hello.hello(), welcome.node().id())) {
     return result;
   }
   context.local.ObserveEpoch(welcome.epoch());

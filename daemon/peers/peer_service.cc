@@ -130,11 +130,10 @@ void PeerService::Shutdown() {
   }
 }
 
-void PeerService::Dial(std::string address, std::string traffic_class,
-                       std::function<void(DialResult)> done) {
-  auto dial = [this, address = std::move(address), traffic_class = std::move(traffic_class), done] {
+void PeerService::Dial(DialRequest request, std::function<void(DialResult)> done) {
+  auto dial = [this, request = std::move(request), done] {
     ++parts_->dials;
-    DialResult result = DialPeer(parts_->context(), address, traffic_class);
+    DialResult result = DialPeer(parts_->context(), request);
     if (result.status != WHARF_OK) {
       ++parts_->dial_failures;
     }

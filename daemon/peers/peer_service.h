@@ -52,8 +52,7 @@ class PeerService final : public Dialer {
   void Shutdown();
 
   // After Shutdown(), does nothing.
-  void Dial(std::string address, std::string traffic_class,
-            std::function<void(DialResult)> done) override;
+  void Dial(DialRequest request, std::function<void(DialResult)> done) override;
 
   // For lanes built from now on.
   void SetPolicy(std::shared_ptr<const Policy> policy);

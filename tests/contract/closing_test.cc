@@ -92,6 +92,49 @@ TEST_P(Closing, FromBothSidesAtOnceIsClean) {
   EXPECT_TRUE(near_->Probe(Tag(2)));
 }
 
+TEST_P(Closing, IsNotConfirmedByACloseThatCrossedIt) {
+  const Operation far_close = in_.Close();
+  far_.set_away(true);
+  out_.Send(1, {});
+  const Operation near_close = out_.Close();
+  TestWorker witness(driver_, far_client_);
+  test::RoundTrip(near_, witness);
+  EXPECT_FALSE(near_close.done()) << "the peer has read nothing yet";
+
+  far_.set_away(false);
+  EXPECT_EQ(near_close.Result(), WHARF_OK);
+  EXPECT_EQ(far_close.Result(), WHARF_OK);
+  EXPECT_TRUE(far_->Probe(Tag(1)));
+}
+
+TEST_P(Closing, ByForceAfterACleanCloseWentOutDropsNothingThatIsFlushed) {
+  const Operation graceful = in_.Close();
+  in_.Close(WHARF_CLOSE_FORCE);
+  out_.Send(1, {});
+  EXPECT_EQ(out_.Flush().Result(), WHARF_OK);
+  EXPECT_TRUE(far_->Probe(Tag(1)));
+  EXPECT_EQ(graceful.Result(), WHARF_ERR_CANCELLED);
+}
+
+TEST_P(Closing, ByForceDropsTheEndpointsUnmatchedMessages) {
+  out_.Send(1, {});
+  const Operation large = out_.Send(2, near_client_.Filled(kLargeBytes));
+  far_.AwaitMessage(Tag(2));
+  in_.Close(WHARF_CLOSE_FORCE).Await();
+
+  EXPECT_EQ(large.Result(), WHARF_ERR_ABORTED);
+  EXPECT_EQ(far_->Query().unexpected_bytes, 0);
+}
+
+TEST_P(Closing, ByForceLeavesTheOutcomeOfAnEmptyRendezvousUnknown) {
+  const Operation send = out_.SendParts(1, {}, {.rendezvous = true});
+  near_.set_away(true);
+  EXPECT_EQ(in_.Receive(1, {}).Result(), WHARF_OK);
+  out_.Close(WHARF_CLOSE_FORCE);
+  near_.set_away(false);
+  EXPECT_EQ(send.Await().flags, WHARF_EVENT_OUTCOME_UNKNOWN);
+}
+
 TEST_P(Closing, FromBothSidesEndsWithUnmatchedSendsEachWay) {
   const Operation there = out_.Send(1, near_client_.Filled(kLargeBytes));
   const Operation back = in_.Send(1, far_client_.Filled(kLargeBytes));

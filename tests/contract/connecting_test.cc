@@ -97,6 +97,20 @@ TEST_P(Connecting, ANameHasOneListenerAndIsFreeOnceThatIsGone) {
   rival.AwaitNews(WHARF_EVENT_CONNECT_REQUEST);
 }
 
+TEST_P(Connecting, ANameThatHasMovedDoesNotWaitForItsLastOwner) {
+  TestWorker successor(driver_, far_client_);
+  std::optional<Listener> listener = far_->Listen("moving");
+  StartConnect(near_, FarAddress("moving"));
+  far_.AwaitNews(WHARF_EVENT_CONNECT_REQUEST);
+  listener.reset();
+  far_.set_away(true);
+  listener = successor->Listen("moving");
+  std::this_thread::sleep_for(std::chrono::milliseconds(2));  // A name is remembered for 1 ms.
+
+  StartConnect(near_, FarAddress("moving"));
+  EXPECT_EQ(successor.AwaitNews(WHARF_EVENT_CONNECT_REQUEST).status, WHARF_OK);
+}
+
 TEST_P(Connecting, AQueryNamesTheTransportClassAndPeer) {
   const Connection gold = Connect(near_, far_, {.traffic_class = "gold"});
   const char* transport = GetParam() == Bed::kRc ? "rc" : GetParam() == Bed::kTcp ? "tcp" : "shm";

@@ -184,6 +184,47 @@ TEST_P(OneSided, ANotificationFollowsAllEarlierData) {
   EXPECT_FALSE(far_.TakeNews(WHARF_EVENT_NOTIFICATION));
 }
 
+TEST_P(OneSided, ANotificationDoesNotVouchForAPutThatFailed) {
+  const MutableBytes data = near_client_.Filled(64);
+  for (const Memory memory : kMemories) {
+    const Handle good = far_.Export(far_client_.Zeroed(64, memory));
+    const Handle stale = far_.Export(far_client_.Zeroed(64, memory));
+    ASSERT_EQ(far_.Revoke(stale).Result(), WHARF_OK);
+    const Block fine[] = {BlockAt(data, good)};
+    const Block doomed[] = {BlockAt(data, good), BlockAt(data, stale)};
+
+    const Operation failed = out_.PutBatch(doomed);
+    const Operation unrelated = out_.PutBatch(fine);
+    EXPECT_EQ(out_.PutAndNotify(fine, 1).Result(), WHARF_ERR_CANCELLED);
+    EXPECT_EQ(failed.Result(), WHARF_ERR_STALE_HANDLE);
+    EXPECT_EQ(unrelated.Result(), WHARF_OK);
+
+    // By now the application knows.
+    EXPECT_EQ(out_.PutAndNotify(fine, 2).Result(), WHARF_OK);
+    EXPECT_EQ(far_.AwaitNews(WHARF_EVENT_NOTIFICATION).immediate, 2);
+  }
+}
+
+TEST_P(OneSided, EachRevokedHandleGoesStaleHoweverManyAreRevokedAtOnce) {
+  const MutableBytes target = far_client_.Zeroed(8, Memory::kRegion);
+  const Bytes data = near_client_.Filled(8);
+  const Handle kept = far_.Export(target);
+  for (const size_t count : {size_t{3}, size_t{70}}) {
+    std::vector<Handle> handles(count);
+    for (Handle& handle : handles) {
+      handle = far_.Export(target);
+      ASSERT_EQ(out_.Put(data, handle).Result(), WHARF_OK);
+    }
+    for (const Handle& handle : handles) {
+      ASSERT_EQ(far_.Revoke(handle).Result(), WHARF_OK);
+    }
+    for (const Handle& handle : handles) {
+      ASSERT_EQ(out_.Put(data, handle).Result(), WHARF_ERR_STALE_HANDLE);
+    }
+    EXPECT_EQ(out_.Put(data, kept).Result(), WHARF_OK);
+  }
+}
+
 TEST_P(OneSided, AtomicsReturnTheWordThatTheyFound) {
   for (const Memory memory : kMemories) {
     SCOPED_TRACE(memory);

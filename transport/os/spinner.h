@@ -26,7 +26,7 @@ class Spinner {
     if (limit <= Duration::zero()) {
       return false;
     }
-    if (!core_is_shared_ && ++polls_ % kPollsPerYield != 0) {
+    if (eager_yields_ == 0 && ++polls_ % kPollsPerYield != 0) {
       Pause();
       return true;
     }
@@ -38,7 +38,11 @@ class Spinner {
     }
     sched_yield();
     last_reading_ = Clock::now();
-    core_is_shared_ = last_reading_ - before > kLoneYield;
+    if (last_reading_ - before > kLoneYield) {
+      eager_yields_ = kEagerYields;
+    } else if (eager_yields_ != 0) {
+      --eager_yields_;
+    }
     return true;
   }
 
@@ -50,8 +54,11 @@ class Spinner {
   // A yield that takes longer has run another thread.
   static constexpr Duration kLoneYield = std::chrono::nanoseconds(1200);
 
+  // The scheduler often declines a yield though another thread wants the core.
+  static constexpr uint32_t kEagerYields = 8;
+
   uint32_t polls_ = 0;
-  bool core_is_shared_ = false;
+  uint32_t eager_yields_ = 0;  // While not zero, every poll yields.
   TimePoint started_;
   TimePoint last_reading_;
 };

@@ -8,7 +8,7 @@
 namespace wharf {
 namespace {
 
-constexpr size_t kMaxDescriptors = 2;
+constexpr size_t kMaxDescriptors = 3;
 
 struct alignas(cmsghdr) ControlBuffer {
   std::array<std::byte, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};

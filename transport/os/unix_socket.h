@@ -20,7 +20,7 @@ Fd ConnectForPackets(const std::string& path);
 
 std::array<Fd, 2> SocketPair(int type);
 
-// Never blocks. Carries at most two descriptors.
+// Never blocks. Carries at most three descriptors.
 bool SendPacket(int socket, std::span<const std::byte> packet, std::span<const int> fds);
 
 // Never blocks. Returns the packet's length, 0 if the peer has closed, or -1. `fds` lacks those

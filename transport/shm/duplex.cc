@@ -1,9 +1,6 @@
 #include "transport/shm/duplex.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "proto/status.h"
@@ -25,9 +22,9 @@ constexpr size_t kNeverParked = 4;
 
 }  // namespace
 
-Duplex::Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Fd doorbell)
+Duplex::Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Doorbell doorbell)
     : out_(out), in_(in), set_(set), doorbell_(std::move(doorbell)) {
-  if (doorbell_ && !set_.loop_.Watch(doorbell_.get(), EPOLLIN, *this)) {
+  if (doorbell_ && !set_.loop_.Watch(doorbell_.watched_fd(), doorbell_.watched_events(), *this)) {
     throw Failure::FromErrno("watching a doorbell");
   }
   Activate();
@@ -38,16 +35,14 @@ Duplex::~Duplex() { StopPolling(); }
 
 void Duplex::StopPolling() {
   if (!std::exchange(stopped_, true)) {
-    set_.loop_.Unwatch(doorbell_.get(), *this);
+    set_.loop_.Unwatch(doorbell_.watched_fd(), *this);
     std::erase(set_.active_, this);
     --set_.size_;
   }
 }
 
 void Duplex::OnReady(uint32_t /*epoll_events*/) {
-  std::array<char, 64> rings{};
-  const ssize_t count = recv(doorbell_.get(), rings.data(), rings.size(), MSG_DONTWAIT);
-  if (count == 0 || (count < 0 && errno != EAGAIN)) {
+  if (!doorbell_.Answer()) {
     StopPolling();
     OnHangUp();
     return;
@@ -61,12 +56,6 @@ void Duplex::Activate() {
     active_ = true;
     Disarm();
   }
-}
-
-void Duplex::RingDoorbell() const {
-  // If this fails, the other side is gone or has rings left to hear.
-  const char ring = 0;
-  send(doorbell_.get(), &ring, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 bool Duplex::Arm() {

@@ -7,7 +7,7 @@
 
 #include "transport/os/clock.h"
 #include "transport/os/event_loop.h"
-#include "transport/os/fd.h"
+#include "transport/shm/doorbell.h"
 #include "transport/shm/ring.h"
 
 namespace wharf {
@@ -41,12 +41,11 @@ class DuplexSet {
   TimePoint next_sweep_;
 };
 
-// A ring each way to another process, and a doorbell: a socket on which each wakes the other, and
-// which hangs up when the other is gone.
+// A ring each way to another process, and a doorbell.
 class Duplex : private Watcher {
  public:
   // Without a doorbell it is never parked. Throws Failure.
-  Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Fd doorbell);
+  Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Doorbell doorbell);
   Duplex(const Duplex&) = delete;
   Duplex& operator=(const Duplex&) = delete;
   virtual ~Duplex();
@@ -72,11 +71,11 @@ class Duplex : private Watcher {
   // Call after publishing one record or several.
   void Notify() {
     if (out_.ConsumerNeedsWaking()) [[unlikely]] {
-      RingDoorbell();
+      doorbell_.Ring();
     }
   }
 
-  int doorbell() const { return doorbell_.get(); }
+  int doorbell() const { return doorbell_.watched_fd(); }
   uint32_t published_offset() const { return out_.offset(); }
 
  protected:
@@ -96,7 +95,7 @@ class Duplex : private Watcher {
       }
       in_.Pop(*record);
       if (in_.ReturnRoom()) [[unlikely]] {
-        RingDoorbell();
+        doorbell_.Ring();
       }
     }
     return taken;
@@ -114,18 +113,18 @@ class Duplex : private Watcher {
 
   // Returns whether there was work. Neither callback may destroy a duplex.
   virtual bool Poll() = 0;
-  virtual void OnHangUp() = 0;
+  virtual void OnHangUp() {}
 
   void OnReady(uint32_t epoll_events) override;
   void Activate();
-  void RingDoorbell() const;
+
   bool Arm();
   void Disarm();
 
   RingProducer out_;
   RingConsumer in_;
   DuplexSet& set_;
-  Fd doorbell_;
+  Doorbell doorbell_;
   bool active_ = false;
   bool stopped_ = false;
   bool ignores_input_ = false;

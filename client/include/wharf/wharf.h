@@ -83,7 +83,8 @@ WHARF_API wharf_status_t wharf_worker_create(wharf_client_t* client,
                                              const wharf_worker_options_t* options,
                                              wharf_worker_t** worker);
 /* Completed sends are still delivered. Open endpoints end as WHARF_ERR_PEER_EXITED. Pending
- * operations get no event; the call returns once nothing can touch their buffers. */
+ * operations get no event. It returns once nothing but a borrower can touch their buffers, and does
+ * not wait for pending revocations. */
 WHARF_API void wharf_worker_destroy(wharf_worker_t* worker);
 /* An opaque string that wharf_connect() takes. Such connections are accepted without asking. */
 WHARF_API const char* wharf_worker_address(const wharf_worker_t* worker);
@@ -142,8 +143,9 @@ typedef struct wharf_event {
   wharf_message_t message; /* Of wharf_borrow() and wharf_claim(). */
 } wharf_event_t;
 
-/* Does a bounded amount of work and never sleeps. Returns the number of events stored, or a
- * negative wharf_status_t. */
+/* Does a bounded amount of work, and never waits for a peer's progress. It does wait for the local
+ * daemon's answer when it first meets a peer or region of this node, or needs staging memory.
+ * Returns the number of events stored, or a negative wharf_status_t. */
 WHARF_API int wharf_progress(wharf_worker_t* worker, wharf_event_t* events, int capacity);
 /* Makes progress until there is an event. Returns 0 after the timeout or a wharf_wake(). */
 WHARF_API int wharf_wait(wharf_worker_t* worker, wharf_event_t* events, int capacity,
@@ -193,8 +195,9 @@ typedef enum wharf_close_mode {
 } wharf_close_mode_t;
 
 /* Gives the id up. While a graceful close is pending, a forced one may still cut it short: that
- * returns WHARF_OK, and the first one's event follows. Inline messages that arrived stay for
- * receives from WHARF_ANY_ENDPOINT; longer ones that are still unmatched fail at their sender. */
+ * returns WHARF_OK, and the first one's event follows. Forcing an open endpoint closed drops its
+ * unmatched messages. Otherwise the inline ones stay, for receives from WHARF_ANY_ENDPOINT, and
+ * longer ones fail at their sender. */
 WHARF_API wharf_status_t wharf_close(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                                      wharf_close_mode_t mode, void* context);
 
@@ -287,8 +290,9 @@ WHARF_API wharf_status_t wharf_region_import(wharf_client_t* client, int memfd,
                                              wharf_region_t** region);
 WHARF_API void* wharf_region_data(const wharf_region_t* region);
 WHARF_API size_t wharf_region_size(const wharf_region_t* region);
-/* Its handles go stale. As with free(), no pending operation may have a buffer in it; while one has
- * opened it to the daemon or a peer, that is detected and refused with WHARF_ERR_BUSY. */
+/* Its handles go stale, but accesses under way are not awaited: revoke first if an imported memfd
+ * stays in use. As with free(), no pending operation may have a buffer in it; while one has opened
+ * it to the daemon or a peer, that is detected and refused with WHARF_ERR_BUSY. */
 WHARF_API wharf_status_t wharf_region_free(wharf_region_t* region);
 
 enum {
@@ -335,7 +339,8 @@ typedef struct wharf_block {
 
 enum {
   /* Raise WHARF_EVENT_NOTIFICATION at the peer once this put and all earlier operations on the
-   * endpoint have landed. A put that fails raises none. */
+   * endpoint have landed. None is raised if this put fails. Nor is one, and this put ends as
+   * WHARF_ERR_CANCELLED, if an earlier put fails whose event came after this call. */
   WHARF_NOTIFY = 1
 };
 

@@ -61,18 +61,17 @@ class Cluster final : private daemon::Dialer {
     return {node + 1, "", "node" + std::to_string(node) + ":7420"};
   }
 
-  void Dial(std::string address, std::string traffic_class,
-            std::function<void(daemon::DialResult)> done) override {
+  void Dial(daemon::DialRequest request, std::function<void(daemon::DialResult)> done) override {
     const std::scoped_lock lock(mutex_);
     if (stopping_) {
       return;
     }
-    const size_t to = address == Identity(0).address ? 0 : 1;
+    const size_t to = request.address == Identity(0).address ? 0 : 1;
     auto [near, far] = ConnectedSockets();
     newest_socket_ = Fd(dup(near.get()));
     const auto end = [&, epoch = ++epoch_, secret = RandomId()](size_t peer, Fd socket) {
       return daemon::EstablishedLane{Identity(peer),
-                                     traffic_class,
+                                     request.traffic_class,
                                      epoch,
                                      secret,
                                      0,

@@ -184,6 +184,22 @@ TEST_F(DataPlaneTest, AWorkerCannotSendOnAnotherWorkersChannel) {
   EXPECT_FALSE(far_->Probe({}).has_value());
 }
 
+// Each new channel brings credit of its own, and what it sent outlives it.
+TEST_F(DataPlaneTest, SendersThatComeAndGoCannotFillAReceiverWithoutEnd) {
+  const std::vector<std::byte> byte(1);
+  Status status = WHARF_OK;
+  int senders = 0;
+  for (; status == WHARF_OK && senders < 1000; ++senders) {
+    TestWorker sender(driver_, near_client_);
+    const TestEndpoint out = StartConnect(sender, near_->address());
+    status = out.AwaitConnected();
+    while (out.ref().Send(1, byte) == WHARF_OK) {
+    }
+  }
+  EXPECT_EQ(status, WHARF_ERR_LIMIT);
+  EXPECT_LT(near_->Query().unexpected_bytes, 82 * kMiB);
+}
+
 TEST_F(DataPlaneTest, ACorruptDirectRingEndsOnlyItsChannelAndNamesTheCause) {
   const auto info = Misbehave(near_, [](Scribbler& ring) {
     ring.Publish(MakeRecord(0, wire::Message{/*endpoint=*/1, 0, 99}));  // The bystander's.

@@ -68,9 +68,10 @@ class Node {
     }
   }
 
-  std::future<DialResult> StartDial(const std::string& address, const std::string& name = "gold") {
+  std::future<DialResult> StartDial(const std::string& address, const std::string& name = "gold",
+                                    const std::vector<uint64_t>& linked_nodes = {}) {
     auto promise = std::make_shared<std::promise<DialResult>>();
-    service_->Dial(address, name,
+    service_->Dial({address, name, linked_nodes},
                    [promise](DialResult result) { promise->set_value(std::move(result)); });
     return promise->get_future();
   }
@@ -175,6 +176,13 @@ TEST_F(PeerServiceTest, CrossingDialsGiveBothNodesTheSameLanes) {
   }
   EXPECT_EQ(at_a.size(), 2 * kDialsEach);
   EXPECT_EQ(at_a, at_b);
+}
+
+TEST_F(PeerServiceTest, ALinkedNodeOnlySaysWhoItIs) {
+  const DialResult result = a_.StartDial(b_.address(), "gold", {b_.options.node_id}).get();
+  EXPECT_EQ(result.status, WHARF_OK);
+  EXPECT_EQ(result.established.peer.node_id, b_.options.node_id);
+  EXPECT_EQ(result.established.lane, nullptr);
 }
 
 TEST_F(PeerServiceTest, DiallingItselfUnderAnotherNameBuildsNoLane) {
@@ -300,7 +308,7 @@ TEST_F(PeerServiceTest, ShutdownFailsDialsAndClosesThePorts) {
   ASSERT_EQ(hanging.wait_for(Duration::zero()), std::future_status::ready);
   EXPECT_THAT(hanging.get().error, HasSubstr("broken off"));
   EXPECT_TRUE(b_.Dial(a_.address()).refused);
-  a_.service().Dial(b_.address(), "gold", [](DialResult) { ADD_FAILURE() << "a late callback"; });
+  a_.service().Dial({b_.address(), "gold"}, [](DialResult) { ADD_FAILURE() << "a late callback"; });
 }
 
 TEST_F(PeerServiceTest, ASecondDaemonCannotShareThePort) {

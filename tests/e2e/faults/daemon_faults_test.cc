@@ -145,9 +145,14 @@ TEST_F(DaemonFaults, WithoutItsOwnDaemonAWorkerKeepsOnlyEndpointsOnItsNode) {
   const Bytes messages[] = {near_.client.Filled(kMiB, Memory::kHeap),
                             near_.client.Filled(kMiB, Memory::kRegion)};
   const MutableBytes buffer = neighbour.client.Zeroed(kMiB, Memory::kRegion);
+  const Handle handle = neighbour.worker.Export(buffer);
+  ASSERT_EQ(local.out.Put(messages[0], handle).Result(), WHARF_OK);
   ExpectFaultToEndTheEndpoint([&] { nodes_.first().Kill(); }, WHARF_ERR_DAEMON_LOST);
   near_.worker.AwaitNews(WHARF_EVENT_DAEMON_LOST);
   neighbour.worker.AwaitNews(WHARF_EVENT_DAEMON_LOST);
+
+  EXPECT_EQ(local.out.Put(messages[0], handle).Result(), WHARF_ERR_DAEMON_LOST)
+      << "nobody could revoke it now";
 
   EXPECT_TRUE(CarriesMessages(local));
   for (const Bytes message : messages) {

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -166,9 +167,9 @@ struct DuplexPair {
   DuplexPair(DuplexSet& near_set, DuplexSet& far_set) {
     auto [one, other] = SocketPair(SOCK_STREAM);
     near.emplace(near_set, RingProducer(segment->to_daemon), RingConsumer(segment->to_worker),
-                 std::move(one));
+                 Doorbell::BetweenWorkers(std::move(one)));
     far.emplace(far_set, RingProducer(segment->to_worker), RingConsumer(segment->to_daemon),
-                std::move(other));
+                Doorbell::BetweenWorkers(std::move(other)));
   }
 
   std::unique_ptr<WorkerSegment> segment = std::make_unique<WorkerSegment>();
@@ -236,6 +237,27 @@ TEST_F(DuplexTest, NoWakeUpIsLostInEitherDirection) {
     }
   }
   EXPECT_EQ(pair.far->records, kRecords);
+}
+
+TEST(Doorbell, OfTheDaemonHearsEachRingAndAcceptsNoBytes) {
+  auto [near, far] = SocketPair(SOCK_STREAM);
+  Fd event(eventfd(0, 0));
+  const int workers_socket = far.get();
+  const Doorbell worker = Doorbell::ToDaemon(std::move(far), Fd(dup(event.get())));
+  const Doorbell daemon = Doorbell::ToWorker(std::move(near), std::move(event));
+  struct Ignoring final : Watcher {
+    void OnReady(uint32_t /*epoll_events*/) override {}
+  } watcher;
+  EventLoop loop;
+  ASSERT_TRUE(loop.Watch(daemon.watched_fd(), daemon.watched_events(), watcher));
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_FALSE(loop.Dispatch());
+    worker.Ring();
+    EXPECT_TRUE(loop.Dispatch());
+  }
+  EXPECT_EQ(send(workers_socket, "x", 1, MSG_NOSIGNAL), -1);
+  daemon.Ring();
+  EXPECT_TRUE(worker.Answer());
 }
 
 TEST(Memfd, IsMappedOnlyIfItsPagesCannotVanish) {
