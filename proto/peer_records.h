@@ -12,6 +12,9 @@ namespace wharf::wire {
 
 // An `endpoint` field is the reader's index. It is reused only after the answer to a Close.
 
+// Stands for the reader's index of the one endpoint that a channel has without a Connect or Close.
+inline constexpr uint32_t kPairedEndpoint = UINT32_MAX;
+
 struct Connect {
   static constexpr RecordType kType = RecordType::kConnect;
   uint64_t listener;  // Zero: the worker itself.

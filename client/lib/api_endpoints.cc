@@ -3,6 +3,23 @@
 #include "proto/address.h"
 
 namespace wharf::client {
+namespace {
+
+wharf_status_t Open(wharf_worker_t* worker, const char* address,
+                    const wharf_connect_options_t* options, wharf_endpoint_t* endpoint,
+                    bool paired) {
+  return WithWorker(worker, [&](Worker& self) {
+    Expect(address != nullptr && endpoint != nullptr,
+           "the address or the place for the id is null");
+    const auto chosen = ReadOptions(options);
+    const bool has_class = chosen.traffic_class != nullptr && *chosen.traffic_class != 0;
+    const std::string_view traffic_class = has_class ? chosen.traffic_class : kDefaultClass;
+    return paired ? self.connector.Pair(address, traffic_class, chosen.context, *endpoint)
+                  : self.connector.Connect(address, traffic_class, chosen.context, *endpoint);
+  });
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -26,14 +43,12 @@ wharf_status_t wharf_unlisten(wharf_worker_t* worker, wharf_listener_t listener)
 
 wharf_status_t wharf_connect(wharf_worker_t* worker, const char* address,
                              const wharf_connect_options_t* options, wharf_endpoint_t* endpoint) {
-  return WithWorker(worker, [&](Worker& self) {
-    Expect(address != nullptr && endpoint != nullptr,
-           "the address or the place for the id is null");
-    const auto chosen = ReadOptions(options);
-    const bool has_class = chosen.traffic_class != nullptr && *chosen.traffic_class != 0;
-    return self.connector.Connect(address, has_class ? chosen.traffic_class : kDefaultClass,
-                                  chosen.context, *endpoint);
-  });
+  return Open(worker, address, options, endpoint, /*paired=*/false);
+}
+
+wharf_status_t wharf_pair(wharf_worker_t* worker, const char* address,
+                          const wharf_connect_options_t* options, wharf_endpoint_t* endpoint) {
+  return Open(worker, address, options, endpoint, /*paired=*/true);
 }
 
 wharf_status_t wharf_accept(wharf_worker_t* worker, wharf_endpoint_t endpoint, void* context) {

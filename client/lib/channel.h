@@ -125,6 +125,7 @@ class Channel : public Hook<Stalled> {
 
   CreditWindow message_window;
   uint32_t first_endpoint = 0;
+  uint32_t paired_endpoint = 0;
   size_t endpoint_count = 0;
   List<Operation, InChannel> operations;
   size_t outbound_count = 0;

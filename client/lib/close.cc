@@ -43,6 +43,12 @@ wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) 
   if (endpoint == nullptr || endpoint->state == EndpointState::kFree) {
     return WHARF_ERR_BAD_ENDPOINT;
   }
+  if (endpoint->peer_index == wire::kPairedEndpoint) {
+    if (StatusOf(id) >= WHARF_OK) {
+      return WHARF_ERR_BUSY;
+    }
+    ForgetPair(id);
+  }
   const uint32_t index = EndpointTable::IndexOf(id);
   const EndpointState before = endpoint->state;
   Extension::Ending& ending = BeginEnding(*endpoint);
@@ -86,6 +92,7 @@ wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) 
 void Connector::OnClose(Channel& channel, const wire::Close& close) {
   Endpoint* endpoint = worker_.endpoints.Find(close.endpoint, channel.index());
   Require(endpoint != nullptr && endpoint->peer_index != 0 &&
+              endpoint->peer_index != wire::kPairedEndpoint &&
               endpoint->state != EndpointState::kRequested,
           "it closes an endpoint that is not open");
   Extension::Ending& ending = BeginEnding(*endpoint);

@@ -83,7 +83,7 @@ std::shared_ptr<Route> Connector::FindRoute(std::string_view address,
 }
 
 wharf_status_t Connector::Connect(std::string_view address, std::string_view traffic_class,
-                                  void* context, wharf_endpoint_t& id) {
+                                  void* context, wharf_endpoint_t& id, bool paired) {
   std::shared_ptr<Route> route = FindRoute(address, traffic_class);
   // A name can move to another worker, and its last owner may never answer again.
   if (route->listener != 0 && Clock::now() - route->resolved_at > kNameLifetime &&
@@ -102,6 +102,7 @@ wharf_status_t Connector::Connect(std::string_view address, std::string_view tra
     throw Failure(WHARF_ERR_LIMIT, "a worker can have 16,777,216 endpoints");
   }
   ++connects_pending_;
+  worker_.endpoints[index].peer_index = paired ? wire::kPairedEndpoint : 0;
   worker_.endpoints.Extend(worker_.endpoints[index]).phase =
       Extension::Connecting{std::move(route), from_cache};
   id = worker_.endpoints.IdOf(index);
@@ -133,6 +134,10 @@ void Connector::Follow(uint32_t index) {
 }
 
 void Connector::SendConnect(uint32_t index, Channel& channel, const Route& route) {
+  if (worker_.endpoints[index].peer_index == wire::kPairedEndpoint) {
+    OpenPaired(index, channel);
+    return;
+  }
   worker_.endpoints.Attach(index, channel);
   channel.Send(wire::Connect{route.listener, index});
 }
@@ -154,8 +159,8 @@ void Connector::FinishResolving(Route& route, wharf_status_t status, const std::
       std::make_shared<PeerInfo>(PeerInfo{.traffic_class = route.traffic_class, .error = cause});
   for (const wharf_endpoint_t id : std::exchange(route.waiting, {})) {
     const uint32_t index = EndpointTable::IndexOf(id);
-    if (worker_.endpoints.Find(id) == nullptr) {
-      continue;  // Closed meanwhile.
+    if (StatusOf(id) != WHARF_PENDING) {
+      continue;  // Closed meanwhile, or paired from the other side.
     }
     if (channel != nullptr) {
       SendConnect(index, *channel, route);
@@ -188,7 +193,8 @@ void Connector::OnDaemonLost() {
 }
 
 void Connector::OnConnect(Channel& channel, const wire::Connect& connect) {
-  Require(connect.from != 0, "it connects with no endpoint");
+  Require(connect.from != 0 && connect.from != wire::kPairedEndpoint,
+          "it connects with no endpoint");
   const auto listener = listeners_.find(connect.listener);
   if (connect.listener != 0 && listener == listeners_.end()) {
     channel.Send(wire::Reject{connect.from, WHARF_ERR_UNKNOWN_NAME});
@@ -245,16 +251,21 @@ Endpoint& Connector::AnsweredEndpoint(const Channel& channel, uint32_t index) {
 
 void Connector::OnAccept(Channel& channel, const wire::Accept& accept) {
   Endpoint& endpoint = AnsweredEndpoint(channel, accept.endpoint);
-  Require(accept.from != 0, "it accepts with no endpoint");
+  Require(accept.from != 0 && accept.from != wire::kPairedEndpoint, "it accepts with no endpoint");
   endpoint.peer_index = accept.from;
   if (endpoint.state == EndpointState::kConnecting) {
-    --connects_pending_;
-    endpoint.state = EndpointState::kOpen;
-    worker_.endpoints.FreeExtension(endpoint);
-    worker_.events.Push(MakeEvent(WHARF_EVENT_CONNECTED, WHARF_OK, endpoint.context,
-                                  worker_.endpoints.IdOf(accept.endpoint)));
+    FinishConnecting(accept.endpoint);
   }
   Settle(accept.endpoint);
+}
+
+void Connector::FinishConnecting(uint32_t index) {
+  Endpoint& endpoint = worker_.endpoints[index];
+  --connects_pending_;
+  endpoint.state = EndpointState::kOpen;
+  worker_.endpoints.FreeExtension(endpoint);
+  worker_.events.Push(
+      MakeEvent(WHARF_EVENT_CONNECTED, WHARF_OK, endpoint.context, worker_.endpoints.IdOf(index)));
 }
 
 void Connector::OnReject(Channel& channel, const wire::Reject& reject) {

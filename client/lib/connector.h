@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "client/lib/channel.h"
@@ -27,7 +28,7 @@ struct Route {
   std::vector<wharf_endpoint_t> waiting{};
 };
 
-// The life of endpoints: opening in connect.cc, and ending in close.cc.
+// The life of endpoints: opening in connect.cc and pair.cc, and ending in close.cc.
 // Calls from the application throw Failure; those from a peer, ProtocolViolation.
 class Connector {
  public:
@@ -39,7 +40,9 @@ class Connector {
   void UnlistenAll();
 
   wharf_status_t Connect(std::string_view address, std::string_view traffic_class, void* context,
-                         wharf_endpoint_t& id);
+                         wharf_endpoint_t& id, bool paired = false);
+  wharf_status_t Pair(std::string_view address, std::string_view traffic_class, void* context,
+                      wharf_endpoint_t& id);
   wharf_status_t Accept(wharf_endpoint_t id, void* context);
   wharf_status_t Reject(wharf_endpoint_t id);
   wharf_status_t Close(wharf_endpoint_t id, bool force, void* context);
@@ -52,6 +55,8 @@ class Connector {
   void OnAccept(Channel& channel, const wire::Accept& accept);
   void OnReject(Channel& channel, const wire::Reject& reject);
   void OnClose(Channel& channel, const wire::Close& close);
+  // The peer has used the channel's paired endpoint before it is open here. Returns its index.
+  uint32_t PairOnArrival(Channel& channel);
   // Its operations have ended already.
   void OnChannelClosed(Channel& channel);
   void OnDaemonLost();
@@ -67,13 +72,20 @@ class Connector {
     std::string address;
     void* context;
   };
+  using PairKey = std::pair<uint64_t, std::string>;  // The other worker's id, and the class.
+  using Pairs = std::map<PairKey, wharf_endpoint_t>;
 
   std::shared_ptr<Route> FindRoute(std::string_view address, std::string_view traffic_class);
   void Follow(uint32_t index);
   void SendConnect(uint32_t index, Channel& channel, const Route& route);
   void FinishResolving(Route& route, wharf_status_t status, const std::string& cause);
   Endpoint& AnsweredEndpoint(const Channel& channel, uint32_t index);
+  void FinishConnecting(uint32_t index);
   void RetryOrEnd(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer);
+
+  void OpenPaired(uint32_t index, Channel& channel);
+  void RememberPair(PairKey key, wharf_endpoint_t id);
+  void ForgetPair(wharf_endpoint_t id);
 
   Extension::Ending& BeginEnding(Endpoint& endpoint);
   void End(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer);
@@ -86,6 +98,8 @@ class Connector {
   std::unordered_map<std::string, std::shared_ptr<Route>> routes_;  // By their request.
   Slab<std::shared_ptr<Route>> resolving_;
   size_t connects_pending_ = 0;
+  Pairs pairs_;
+  std::unordered_map<wharf_endpoint_t, Pairs::iterator> pair_entries_;
 };
 
 }  // namespace wharf::client

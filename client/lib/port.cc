@@ -16,9 +16,15 @@ namespace {
 // For one ring, in one progress call.
 constexpr size_t kRecordsPerPoll = 256;
 
-// An endpoint that the peer may send on: one that it has not closed.
-const Endpoint& Addressee(Worker& worker, const Channel& channel, uint32_t index) {
+// An endpoint that the peer may send on: one that it has not closed. Makes `index` its real one.
+[[gnu::always_inline]] inline const Endpoint& Addressee(Worker& worker, Channel& channel,
+                                                        uint32_t& index) {
   const Endpoint* endpoint = worker.endpoints.Find(index, channel.index());
+  if (endpoint == nullptr && index == wire::kPairedEndpoint) {
+    index = channel.paired_endpoint != 0 ? channel.paired_endpoint
+                                         : worker.connector.PairOnArrival(channel);
+    endpoint = &worker.endpoints[index];
+  }
   Require(endpoint != nullptr && (endpoint->state == EndpointState::kOpen ||
                                   endpoint->state == EndpointState::kClosing),
           "it sends on an endpoint that is not open");
@@ -31,7 +37,7 @@ void Drop(Channel& channel, const Record& message) {
 }
 
 bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_defer) {
-  const auto message = record.As<wire::Message>();
+  auto message = record.As<wire::Message>();
   const Endpoint& endpoint = Addressee(worker, channel, message.endpoint);
   if (endpoint.state != EndpointState::kOpen && worker.connector.IsDeaf(endpoint)) [[unlikely]] {
     Drop(channel, record);
@@ -49,7 +55,7 @@ bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_
 }
 
 void OnAnnounce(Worker& worker, Channel& channel, const Record& record) {
-  const auto announce = record.As<wire::Announce>();
+  auto announce = record.As<wire::Announce>();
   const Endpoint& endpoint = Addressee(worker, channel, announce.endpoint);
   if (endpoint.state != EndpointState::kOpen) {
     Drop(channel, record);
@@ -62,7 +68,7 @@ void OnAnnounce(Worker& worker, Channel& channel, const Record& record) {
   worker.inbox.OnAnnounce(channel, envelope, announce, Footprint(record.length()));
 }
 
-void OnNotify(Worker& worker, const Channel& channel, const wire::Notify& notify) {
+void OnNotify(Worker& worker, Channel& channel, wire::Notify notify) {
   const Endpoint& endpoint = Addressee(worker, channel, notify.endpoint);
   if (endpoint.state == EndpointState::kOpen) {
     wharf_event_t event = MakeEvent(WHARF_EVENT_NOTIFICATION, WHARF_OK, endpoint.context,

@@ -116,6 +116,8 @@ typedef enum wharf_event_type {
   WHARF_EVENT_WRITABLE = 20,
   /* A put with WHARF_NOTIFY has landed here. `immediate` is its value. */
   WHARF_EVENT_NOTIFICATION = 21,
+  /* Another worker has begun to use its paired endpoint with this one. `endpoint` is open. */
+  WHARF_EVENT_PAIRED = 22,
 
   /* The daemon is gone. Open endpoints on this node go on; all others have ended. */
   WHARF_EVENT_DAEMON_LOST = 32
@@ -181,6 +183,14 @@ typedef struct wharf_connect_options {
 WHARF_API wharf_status_t wharf_connect(wharf_worker_t* worker, const char* address,
                                        const wharf_connect_options_t* options,
                                        wharf_endpoint_t* endpoint);
+/* For programs without connections: the one paired endpoint that two workers have in each class,
+ * whichever uses it first. It opens without the other worker's progress, and stays open as long as
+ * both live: wharf_close() answers WHARF_ERR_BUSY until it has ended. `address` is a worker's.
+ * Returns as wharf_connect() does; or WHARF_OK, leaving the context alone, if this worker has the
+ * endpoint already, in whatever state. */
+WHARF_API wharf_status_t wharf_pair(wharf_worker_t* worker, const char* address,
+                                    const wharf_connect_options_t* options,
+                                    wharf_endpoint_t* endpoint);
 /* The endpoint is open at once. */
 WHARF_API wharf_status_t wharf_accept(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                                       void* context);

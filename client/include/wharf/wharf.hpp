@@ -118,6 +118,18 @@ inline const char* NullIfEmpty(const std::string& text) {
   return text.empty() ? nullptr : text.c_str();
 }
 
+inline wharf_endpoint_t Open(decltype(wharf_connect)* open, wharf_worker_t* worker,
+                             const std::string& address, const ConnectOptions& options) {
+  const wharf_connect_options_t raw = {.size = sizeof raw,
+                                       .traffic_class = NullIfEmpty(options.traffic_class),
+                                       .context = options.context};
+  wharf_endpoint_t id = 0;
+  if (Check(open(worker, address.c_str(), &raw, &id)) == WHARF_WOULD_BLOCK) {
+    throw Error(WHARF_WOULD_BLOCK, "too many connects are pending");
+  }
+  return id;
+}
+
 }  // namespace internal
 
 // Names an endpoint without owning it.
@@ -354,15 +366,11 @@ class Worker {
   }
   // With too many connects pending, throws an Error whose status is WHARF_WOULD_BLOCK.
   [[nodiscard]] Endpoint Connect(const std::string& address, const ConnectOptions& options = {}) {
-    const wharf_connect_options_t raw = {
-        .size = sizeof raw,
-        .traffic_class = internal::NullIfEmpty(options.traffic_class),
-        .context = options.context};
-    wharf_endpoint_t id = 0;
-    if (Check(wharf_connect(get(), address.c_str(), &raw, &id)) == WHARF_WOULD_BLOCK) {
-      throw Error(WHARF_WOULD_BLOCK, "too many connects are pending");
-    }
-    return Endpoint(endpoint(id));
+    return Endpoint(endpoint(internal::Open(wharf_connect, get(), address, options)));
+  }
+  // Throws in the same way. The endpoint has no owner, since it lasts as long as both workers.
+  EndpointRef Pair(const std::string& address, const ConnectOptions& options = {}) {
+    return endpoint(internal::Open(wharf_pair, get(), address, options));
   }
   // Answers to WHARF_EVENT_CONNECT_REQUEST.
   [[nodiscard]] Endpoint Accept(const Event& request, void* context = nullptr) {
