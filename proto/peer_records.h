@@ -79,11 +79,19 @@ struct RegionOffset {
   uint64_t offset;
 };
 
+// When the receiver releases the sender.
+enum class Confirm : uint8_t {
+  kNothing = 0,  // As soon as it needs to ask for no more.
+  kReceipt = 1,  // Once the data is in its buffer.
+  kArrival = 2,  // At once: the data is the Announce's payload, and is taken as a Message's is.
+};
+
 struct Announce {
   static constexpr RecordType kType = RecordType::kAnnounce;
   uint32_t endpoint;
   uint16_t has_immediate;
-  uint16_t can_push;  // Whether Method::kPush may be granted.
+  uint8_t can_push;  // Whether Method::kPush may be granted.
+  Confirm confirm;
   uint64_t tag;
   uint64_t immediate;
   uint64_t length;

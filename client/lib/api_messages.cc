@@ -9,6 +9,8 @@
 namespace wharf::client {
 namespace {
 
+constexpr uint32_t kSendFlags = WHARF_SEND_IMMEDIATE | WHARF_SEND_RENDEZVOUS | WHARF_SEND_CONFIRMED;
+
 // WHARF_OK if messages can still come from there, else why not.
 inline wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
   const Endpoint* endpoint = worker.endpoints.Find(from);
@@ -58,18 +60,23 @@ wharf_status_t wharf_sendv(wharf_worker_t* worker, wharf_endpoint_t endpoint, ui
                            void* context) {
   return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
     const auto chosen = ReadOptions(options);
-    Expect((chosen.flags & ~uint32_t{WHARF_SEND_IMMEDIATE | WHARF_SEND_RENDEZVOUS}) == 0,
-           "a send flag is unknown");
+    Expect((chosen.flags & ~kSendFlags) == 0, "a send flag is unknown");
     std::optional<uint64_t> immediate;
     if ((chosen.flags & WHARF_SEND_IMMEDIATE) != 0) {
       immediate = chosen.immediate;
     }
     const std::span<const iovec> list = ReadArray(parts, count);
     const size_t length = TotalLength(list);
-    if (length <= kMaxPayloadBytes && (chosen.flags & WHARF_SEND_RENDEZVOUS) == 0) {
+    const bool is_inline =
+        length <= kMaxPayloadBytes && (chosen.flags & WHARF_SEND_RENDEZVOUS) == 0;
+    wire::Confirm confirm = wire::Confirm::kNothing;
+    if ((chosen.flags & WHARF_SEND_CONFIRMED) != 0) {
+      confirm = is_inline ? wire::Confirm::kArrival : wire::Confirm::kReceipt;
+    } else if (is_inline) {
       return SendInline(self, endpoint, record, tag, immediate, list, length);
     }
-    return SendOperation::Start(self, endpoint, record, tag, immediate, Buffer(list), context);
+    return SendOperation::Start(self, endpoint, record, tag, immediate, Buffer(list), confirm,
+                                context);
   });
 }
 

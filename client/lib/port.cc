@@ -65,6 +65,14 @@ void OnAnnounce(Worker& worker, Channel& channel, const Record& record) {
   }
   const Envelope envelope{worker.endpoints.IdOf(announce.endpoint), announce.tag, announce.length,
                           announce.immediate, announce.has_immediate != 0};
+  if (announce.confirm == wire::Confirm::kArrival) {
+    const Bytes data = record.PayloadAfter(announce);
+    Require(data.size() == announce.length, "a message is not as long as announced");
+    worker.inbox.OnMessage(channel, envelope, data, Footprint(record.length()),
+                           /*may_defer=*/false);
+    channel.Send(wire::Release{announce.send, WHARF_OK});
+    return;
+  }
   worker.inbox.OnAnnounce(channel, envelope, announce, Footprint(record.length()));
 }
 

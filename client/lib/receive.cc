@@ -104,6 +104,8 @@ Operation::Outcome ReceiveOperation::Step() {
   }
   if (status_ != WHARF_OK || (ending_ != WHARF_OK && !complete())) {
     GiveUp();
+  } else if (complete()) {
+    Release(WHARF_OK);
   }
   const bool sender_may_write = lent_ && !complete() && !peer_is_gone();
   const bool finished = status_ != WHARF_OK || complete();
@@ -131,7 +133,7 @@ void ReceiveOperation::Begin() {
     ReadMapped(source);
   } else if (channel_.direct() != nullptr || announce_.can_push == 0 ||
              !(region_ || (wanted_ >= kStagedBytes && worker_.sink_staging.Prepare()))) {
-    GrantRest(0, /*last=*/true);
+    GrantRest(0, /*last=*/may_release_early());
   }
 }
 
@@ -196,7 +198,7 @@ bool ReceiveOperation::GrantSinks() {
                       wanted_ - granted_, worker_.sink_staging, channel_.sink_slots);
       // Other senders hold every slot, and may be paused.
       if (!piece && channel_.sink_slots == 0) {
-        GrantRest(granted_, /*last=*/true);
+        GrantRest(granted_, /*last=*/may_release_early());
         return true;
       }
     }
@@ -210,7 +212,7 @@ bool ReceiveOperation::GrantSinks() {
             wire::OpenSink{0, piece->range});
     std::erase_if(sinks_, [this](wire::RequestId id) { return !channel_.IsUnanswered(id); });
     sinks_.push_back(sink);
-    released_ = granted_ == wanted_;
+    released_ = granted_ == wanted_ && may_release_early();
     channel_.Send(wire::Grant{
         announce_.send, id(), offset, length, wire::Method::kPush, released_, sink, {}});
   }

@@ -38,6 +38,7 @@ class ReceiveOperation final : public Operation {
   bool OnAnswer(const Request& request, Bytes payload) override;
   void Report() override;
 
+  bool may_release_early() const { return announce_.confirm == wire::Confirm::kNothing; }
   void Begin();
   void BeginBorrowing(const PeerMemory::Range& source);
   void ReadMapped(const PeerMemory::Range& source);

@@ -20,34 +20,41 @@ SendOperation::SendOperation(Worker& worker, wharf_endpoint_t endpoint, Buffer d
 
 wharf_status_t SendOperation::Start(Worker& worker, wharf_endpoint_t id, Endpoint& endpoint,
                                     uint64_t tag, std::optional<uint64_t> immediate, Buffer data,
-                                    void* context) {
-  constexpr size_t kLength = sizeof(RecordHeader) + sizeof(wire::Announce);
+                                    wire::Confirm confirm, void* context) {
+  constexpr size_t kOverhead = sizeof(RecordHeader) + sizeof(wire::Announce);
+  const bool carries_data = confirm == wire::Confirm::kArrival;
+  const size_t length = kOverhead + (carries_data ? data.size() : 0);
   Channel& channel = worker.channels.Of(endpoint);
   if (!channel.has_room_for_operation()) {
     return channel.Block(id, Channel::Shortage::kOperations);
   }
-  std::byte* record = channel.ReserveMessage(kLength);
+  std::byte* record = channel.ReserveMessage(length);
   if (record == nullptr) {
-    return channel.Block(id, Channel::Shortage::kRoom, kLength);
+    return channel.Block(id, Channel::Shortage::kRoom, length);
   }
-  const SendOperation& send =
+  SendOperation& send =
       worker.operations.Add(std::make_unique<SendOperation>(worker, id, std::move(data), context));
   wire::Announce announce{
       .endpoint = endpoint.peer_index,
       .has_immediate = immediate.has_value(),
       .can_push = send.can_push_,
+      .confirm = confirm,
       .tag = tag,
       .immediate = immediate.value_or(0),
       .length = send.data_.size(),
       .send = send.id(),
       .source = {},
   };
-  if (send.lent_) {
+  if (carries_data) {
+    send.data_.Read(0, {record + kOverhead, send.data_.size()});
+    send.lent_ = false;
+    send.had_effect_ = true;
+  } else if (send.lent_) {
     const wire::LocalRange range = send.region_->RangeOf(send.data_.data(), announce.length);
     announce.source = {range.region, range.offset};
   }
   MakeRecord(0, announce).WriteContents(record);
-  channel.PublishMessage(RecordType::kAnnounce, kLength);
+  channel.PublishMessage(RecordType::kAnnounce, length);
   endpoint.unflushed = 1;
   return WHARF_PENDING;
 }

@@ -56,7 +56,8 @@ class SendOperation final : public Operation {
 
   // Announces the message.
   static wharf_status_t Start(Worker& worker, wharf_endpoint_t id, Endpoint& endpoint, uint64_t tag,
-                              std::optional<uint64_t> immediate, Buffer data, void* context);
+                              std::optional<uint64_t> immediate, Buffer data, wire::Confirm confirm,
+                              void* context);
   static void OnGrant(Worker& worker, Channel& channel, const wire::Grant& grant);
   static void OnRelease(Worker& worker, Channel& channel, const wire::Release& release);
 

@@ -241,7 +241,11 @@ enum {
   WHARF_SEND_IMMEDIATE = 1,
   /* Stay pending, whatever the length, until a receive has matched or a borrower has returned the
    * message. With a buffer in a region, this is a loan. */
-  WHARF_SEND_RENDEZVOUS = 2
+  WHARF_SEND_RENDEZVOUS = 2,
+  /* Stay pending until the other worker has the whole message: in a receive's buffer or, if it is
+   * inline, kept for one. Unlike a flush, this needs no progress there after the receive's event.
+   */
+  WHARF_SEND_CONFIRMED = 4
 };
 
 typedef struct wharf_send_options {

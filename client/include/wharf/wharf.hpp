@@ -105,6 +105,7 @@ struct ConnectOptions {
 struct SendOptions {
   std::optional<uint64_t> immediate = {};
   bool rendezvous = false;
+  bool confirmed = false;
 };
 
 namespace internal {
@@ -148,7 +149,8 @@ class EndpointRef {
     const wharf_send_options_t raw = {
         .size = sizeof raw,
         .flags = (options.immediate ? uint32_t{WHARF_SEND_IMMEDIATE} : 0) |
-                 (options.rendezvous ? uint32_t{WHARF_SEND_RENDEZVOUS} : 0),
+                 (options.rendezvous ? uint32_t{WHARF_SEND_RENDEZVOUS} : 0) |
+                 (options.confirmed ? uint32_t{WHARF_SEND_CONFIRMED} : 0),
         .immediate = options.immediate.value_or(0)};
     return wharf_sendv(worker_, id_, tag, parts.data(), parts.size(), &raw, context);
   }
