@@ -26,6 +26,16 @@ wharf_status_t wharf_export(wharf_worker_t* worker, void* data, size_t length, u
   });
 }
 
+wharf_status_t wharf_export_numbered(wharf_worker_t* worker, void* data, size_t length,
+                                     uint32_t rights, uint64_t number) {
+  return WithWorker(worker, [&](Worker& self) {
+    return self.exports.ExportNumbered(ReadArray(static_cast<std::byte*>(data), length), rights,
+                                       number);
+  });
+}
+
+wharf_handle_t wharf_numbered_handle(uint64_t number) { return Exports::NumberedHandle(number); }
+
 wharf_status_t wharf_revoke(wharf_worker_t* worker, const wharf_handle_t* handle, void* context) {
   return WithWorker(worker, [&](Worker& self) {
     Expect(handle != nullptr, "the handle is null");

@@ -5,12 +5,32 @@
 #include "transport/os/random.h"
 
 namespace wharf::client {
+namespace {
 
-wharf_handle_t Exports::Export(std::span<std::byte> bytes, uint32_t rights) {
+void CheckRights(uint32_t rights) {
   if (rights == 0 || (rights & ~wire::kAllRights) != 0) {
     throw Failure(WHARF_ERR_INVALID_ARGUMENT,
                   "rights are one or more of WHARF_READ, WHARF_WRITE and WHARF_ATOMIC");
   }
+}
+
+}  // namespace
+
+wharf_handle_t Exports::NumberedHandle(uint64_t number) {
+  // No half of a random key is zero.
+  return {{number, 0}, UINT64_MAX, wire::kAllRights | WHARF_NEEDS_PROGRESS, 0};
+}
+
+wharf_status_t Exports::ExportNumbered(std::span<std::byte> bytes, uint32_t rights,
+                                       uint64_t number) {
+  CheckRights(rights);
+  const wire::WindowKey key = std::to_array(NumberedHandle(number).key);
+  const bool is_new = heap_windows_.emplace(key, ExposedMemory{bytes, rights}).second;
+  return is_new ? WHARF_OK : WHARF_ERR_NAME_IN_USE;
+}
+
+wharf_handle_t Exports::Export(std::span<std::byte> bytes, uint32_t rights) {
+  CheckRights(rights);
   wire::WindowKey key;
   uint32_t flags = rights;
   if (const Region* region = worker_.regions.Find(bytes.data(), bytes.size())) {

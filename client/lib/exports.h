@@ -22,7 +22,10 @@ class Exports {
 
   size_t revocations_pending() const { return revocations_.size(); }
 
-  // Both throw Failure.
+  static wharf_handle_t NumberedHandle(uint64_t number);
+
+  // These three throw Failure.
+  wharf_status_t ExportNumbered(std::span<std::byte> bytes, uint32_t rights, uint64_t number);
   wharf_handle_t Export(std::span<std::byte> bytes, uint32_t rights);
   wharf_status_t Revoke(const wharf_handle_t& handle, void* context);
 

@@ -329,6 +329,14 @@ typedef struct wharf_handle {
 /* Lets peers of this client that hold the handle reach these bytes, with these rights. */
 WHARF_API wharf_status_t wharf_export(wharf_worker_t* worker, void* data, size_t length,
                                       uint32_t rights, wharf_handle_t* handle);
+/* Exports under a number, for peers that can be told only 64 bits or must know them beforehand.
+ * Whoever has an endpoint to this worker and guesses the number has the rights. The worker serves
+ * it, also inside a region. WHARF_ERR_NAME_IN_USE if the worker has that number already. */
+WHARF_API wharf_status_t wharf_export_numbered(wharf_worker_t* worker, void* data, size_t length,
+                                               uint32_t rights, uint64_t number);
+/* The handle of any worker's export with this number, to reach or revoke it. Its length and rights
+ * are checked only by that worker. */
+WHARF_API wharf_handle_t wharf_numbered_handle(uint64_t number);
 /* Completes when nothing can touch the bytes through this handle any more. */
 WHARF_API wharf_status_t wharf_revoke(wharf_worker_t* worker, const wharf_handle_t* handle,
                                       void* context);
