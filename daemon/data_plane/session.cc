@@ -228,6 +228,9 @@ void Session::AddRegion(Fd memfd) {
 
 void Session::TakeRings(ChannelId channel) {
   const DirectRings taken = services_.engine->Call([&](Node& node) {
+    if (auto orphan = node.registry().GetWorker(worker_).orphaned_rings.extract(channel)) {
+      return std::move(orphan.mapped());
+    }
     std::optional<DirectRings> rings = std::exchange(GetChannel(node, worker_, channel).rings, {});
     Require(rings.has_value(), "the channel has no rings to take");
     return *std::move(rings);

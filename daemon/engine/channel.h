@@ -20,13 +20,6 @@ namespace wharf::daemon {
 class Link;
 struct Sink;
 
-// What a worker needs to reach another on the same node.
-struct DirectRings {
-  std::shared_ptr<const Fd> memfd;
-  Fd doorbell;
-  wire::TakeRings::Answer sides;
-};
-
 // This node's half of a channel. Both halves of a channel within the node are here, joined by a
 // link that loops back, so one-sided requests take the same path wherever their target is.
 struct Channel : std::enable_shared_from_this<Channel> {

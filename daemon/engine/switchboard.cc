@@ -186,7 +186,8 @@ Channel* Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& 
   if (const auto entry = by_ends_.find(ends); entry != by_ends_.end()) {
     return entry->second;
   }
-  if (worker->channels.size() >= kMaxChannelsPerWorker || worker->congested()) {
+  if (worker->channels.size() + worker->orphaned_rings.size() >= kMaxChannelsPerWorker ||
+      worker->congested()) {
     return nullptr;
   }
   // An id comes round again only after four billion others, so late records find nothing.
@@ -216,6 +217,9 @@ void Switchboard::Close(Channel& channel, wharf_status_t status, const std::stri
   Link& link = *std::exchange(channel.link, nullptr);
   if (channel.peer_id != 0) {
     link.Send(MakeRecord(channel.peer_id, wire::Unbind{status}));
+    if (channel.rings) {
+      channel.worker->orphaned_rings.emplace(channel.id, *std::exchange(channel.rings, {}));
+    }
   }
   channel.close_status = status;
   channel.close_cause = cause;

@@ -2,12 +2,14 @@
 #define WHARF_DAEMON_ENGINE_WORKER_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
 
 #include "daemon/engine/client.h"
 #include "daemon/engine/reactor.h"
+#include "proto/attach_records.h"
 #include "proto/credit.h"
 #include "proto/record.h"
 #include "proto/segments.h"
@@ -18,6 +20,13 @@
 namespace wharf::daemon {
 
 class Worker;
+
+// What a worker needs to reach another on the same node.
+struct DirectRings {
+  std::shared_ptr<const Fd> memfd;
+  Fd doorbell;
+  wire::TakeRings::Answer sides;
+};
 
 class WorkerHost {
  public:
@@ -66,6 +75,8 @@ class Worker final : public Flushable, private Duplex {
 
   CreditPool credit_pool;
   std::set<ChannelId> channels;
+  // Of channels that closed before the worker took them. They may hold the peer's last messages.
+  std::map<ChannelId, DirectRings> orphaned_rings;
   std::set<std::string> listeners;
   uint32_t resolves_pending = 0;
 
