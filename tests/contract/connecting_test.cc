@@ -1,6 +1,7 @@
 // How endpoints come about, and what they cost.
 #include <unistd.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -206,6 +207,44 @@ TEST_P(Connecting, ExtensionsAreGivenBack) {
     EXPECT_EQ(stats.endpoints, 1);
     EXPECT_EQ(stats.endpoint_extensions, 0);
     EXPECT_EQ(stats.pending_operations, 0);
+  }
+}
+
+TestEndpoint Pair(TestWorker& from, TestWorker& to, const ConnectOptions& options = {}) {
+  return {from, from->Pair(to->address(), options).id()};
+}
+
+TEST_P(Connecting, TwoWorkersThatPairAtOnceHaveOneEndpointInEachClass) {
+  for (const char* traffic_class : {"default", "gold"}) {
+    const size_t before = far_->Query().endpoints;
+    const TestEndpoint out = Pair(near_, far_, {.traffic_class = traffic_class});
+    const TestEndpoint in = Pair(far_, near_, {.traffic_class = traffic_class});
+    EXPECT_TRUE(CarriesMessages({out, in}));
+    EXPECT_EQ(Pair(far_, near_, {.traffic_class = traffic_class}).id(), in.id());
+    EXPECT_EQ(far_->Query().endpoints, before + 1);
+    EXPECT_EQ(in.Close().Result(), WHARF_ERR_BUSY);
+  }
+  const TestEndpoint self = Pair(near_, near_);
+  EXPECT_TRUE(CarriesMessages({self, self}));
+  EXPECT_THROW(near_->Pair(listener_.address()), Error);
+}
+
+TEST_P(Connecting, APairedEndpointOpensWhileItsPeerIsAwayAndEndsWithEitherWorker) {
+  for (const bool both_pair : {false, true}) {
+    far_.set_away(true);
+    std::optional<TestWorker> leaver(std::in_place, driver_, near_client_);
+    const std::string address = (*leaver)->address();
+    ASSERT_EQ(Pair(*leaver, far_).Send(1, {}).Result(), WHARF_OK);
+    leaver.reset();
+    const wharf_endpoint_t early = both_pair ? far_->Pair(address).id() : 0;
+    far_.set_away(false);
+
+    const TestEndpoint in(far_, both_pair ? early : far_.AwaitNews(WHARF_EVENT_PAIRED).endpoint);
+    EXPECT_EQ(in.AwaitEnd(), WHARF_ERR_PEER_EXITED);
+    EXPECT_EQ(far_->Pair(address).id(), in.id());
+    EXPECT_EQ(in.Receive(1, {}).Result(), WHARF_OK);
+    EXPECT_EQ(in.Close().Result(), WHARF_OK);
+    EXPECT_EQ(TestEndpoint(far_, far_->Pair(address).id()).AwaitEnd(), WHARF_ERR_UNKNOWN_NAME);
   }
 }
 

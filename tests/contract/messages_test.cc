@@ -267,6 +267,37 @@ TEST_P(Messages, AWorkerCanSendToItself) {
   }
 }
 
+TEST_P(Messages, AConfirmedInlineSendCompletesOnArrival) {
+  const MutableBytes data = near_client_.Filled(WHARF_MAX_INLINE_BYTES, Memory::kRegion);
+  const MutableBytes buffer = far_client_.Zeroed(data.size());
+  const iovec whole = Part(data);
+  const Operation send = out_.SendParts(kTag, {&whole, 1}, {.immediate = 7, .confirmed = true});
+  EXPECT_EQ(send.returned(), WHARF_PENDING);
+  EXPECT_EQ(send.Result(), WHARF_OK);
+  EXPECT_EQ(far_->Query().unexpected_messages, 1);
+  EXPECT_EQ(in_.Receive(kTag, buffer).Await().immediate, 7);
+  EXPECT_TRUE(SameBytes(buffer, data));
+}
+
+TEST_P(Messages, AConfirmedSendCompletesWithTheDataInPlaceAndOutlivesItsReceiver) {
+  for (const Memory memory : kMemories) {
+    for (const size_t size : {size_t{100}, size_t{20'000}, kLargeBytes}) {
+      std::optional<TestWorker> leaver(std::in_place, driver_, far_client_);
+      const auto [out, in] = Connect(near_, *leaver);
+      const MutableBytes data = near_client_.Filled(size, memory);
+      const MutableBytes buffer = far_client_.Zeroed(size, memory);
+      const iovec whole = Part(data);
+      const Operation receive = in.Receive(kTag, buffer);
+      const Operation send = out.SendParts(kTag, {&whole, 1}, {.confirmed = true});
+      driver_.Until([&] { return send.done() || receive.done(); });
+      EXPECT_TRUE(SameBytes(buffer, data));
+      receive.Await();
+      leaver.reset();
+      EXPECT_EQ(send.Result(), WHARF_OK);
+    }
+  }
+}
+
 // Each side repeats one small buffer, and then has a tail that a 32-bit offset would miss.
 TEST_P(Messages, MayBeLongerThanFourGibibytes) {
   if (slow()) {

@@ -339,5 +339,25 @@ TEST_P(OneSided, AFlushWaitsForAnEarlierRendezvous) {
   EXPECT_EQ(receive.Result(), WHARF_OK);
 }
 
+TEST_P(OneSided, ANumberedExportIsReachedAndRevokedByItsNumberAlone) {
+  const Handle handle = wharf_numbered_handle(0);
+  const MutableBytes data = near_client_.Filled(100);
+  for (const Memory memory : kMemories) {
+    const MutableBytes target = far_client_.Zeroed(data.size(), memory);
+    const auto export_it = [&] {
+      return wharf_export_numbered(far_.get(), target.data(), target.size(), WHARF_WRITE, 0);
+    };
+    ASSERT_EQ(export_it(), WHARF_OK);
+    EXPECT_EQ(export_it(), WHARF_ERR_NAME_IN_USE);
+    EXPECT_EQ(out_.Put(data, handle).Result(), WHARF_OK);
+    EXPECT_TRUE(SameBytes(target, data));
+    EXPECT_EQ(out_.Put(data, handle, 1).Result(), WHARF_ERR_OUT_OF_BOUNDS);
+    EXPECT_EQ(out_.Get(data, handle).Result(), WHARF_ERR_ACCESS_DENIED);
+    EXPECT_EQ(out_.Put(data, wharf_numbered_handle(1)).Result(), WHARF_ERR_STALE_HANDLE);
+    EXPECT_EQ(far_.Revoke(handle).Result(), WHARF_OK);
+    EXPECT_EQ(out_.Put(data, handle).Result(), WHARF_ERR_STALE_HANDLE);
+  }
+}
+
 }  // namespace
 }  // namespace wharf::test
