@@ -62,11 +62,13 @@ struct MessageCredit {
   uint32_t bytes;
 };
 
-// Payload: the immediate value, if there is one, then the data.
+// Payload: the immediate value, if it follows, then the data.
 struct Message {
   static constexpr RecordType kType = RecordType::kMessage;
+  static constexpr uint32_t kImmediateFollows = UINT32_MAX;
   uint32_t endpoint;
-  uint32_t has_immediate;
+  // Zero: none. A small one is here, plus one, so that 8 bytes of data still fit one slot.
+  uint32_t immediate;
   uint64_t tag;
 };
 static_assert(sizeof(RecordHeader) + sizeof(Message) + 8 == kSlotBytes);

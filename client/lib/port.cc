@@ -17,8 +17,7 @@ namespace {
 constexpr size_t kRecordsPerPoll = 256;
 
 // An endpoint that the peer may send on: one that it has not closed. Makes `index` its real one.
-[[gnu::always_inline]] inline const Endpoint& Addressee(Worker& worker, Channel& channel,
-                                                        uint32_t& index) {
+const Endpoint& Addressee(Worker& worker, Channel& channel, uint32_t& index) {
   const Endpoint* endpoint = worker.endpoints.Find(index, channel.index());
   if (endpoint == nullptr && index == wire::kPairedEndpoint) {
     index = channel.paired_endpoint != 0 ? channel.paired_endpoint
@@ -45,10 +44,13 @@ bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_
   }
   Bytes data = record.PayloadAfter(message);
   Envelope envelope{.endpoint = worker.endpoints.IdOf(message.endpoint), .tag = message.tag};
-  if (message.has_immediate != 0) {
+  if (message.immediate != 0) {
     envelope.has_immediate = true;
-    envelope.immediate = CopyOut<uint64_t>(data);
-    data = data.subspan(sizeof envelope.immediate);
+    envelope.immediate = message.immediate - 1;
+    if (message.immediate == wire::Message::kImmediateFollows) {
+      envelope.immediate = CopyOut<uint64_t>(data);
+      data = data.subspan(sizeof envelope.immediate);
+    }
   }
   envelope.length = data.size();
   return worker.inbox.OnMessage(channel, envelope, data, Footprint(record.length()), may_defer);

@@ -1,6 +1,7 @@
 #ifndef WHARF_CLIENT_LIB_SEND_H_
 #define WHARF_CLIENT_LIB_SEND_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -23,8 +24,13 @@ static_assert(WHARF_MAX_INLINE_BYTES == kMaxPayloadBytes);
                                                         std::span<const iovec> parts,
                                                         size_t length) {
   Channel& channel = worker.channels.Of(endpoint);
-  const wire::Message message{endpoint.peer_index, immediate.has_value(), tag};
-  const size_t record_length = sizeof(RecordHeader) + sizeof message + (immediate ? 8 : 0) + length;
+  wire::Message message{endpoint.peer_index, 0, tag};
+  if (immediate) {
+    constexpr uint64_t kTooLarge = wire::Message::kImmediateFollows - 1;
+    message.immediate = static_cast<uint32_t>(std::min(*immediate, kTooLarge) + 1);
+  }
+  const bool follows = message.immediate == wire::Message::kImmediateFollows;
+  const size_t record_length = sizeof(RecordHeader) + sizeof message + (follows ? 8 : 0) + length;
   std::byte* next = channel.ReserveMessage(record_length);
   if (next == nullptr) [[unlikely]] {
     return channel.Block(id, Channel::Shortage::kRoom, record_length);
@@ -35,7 +41,7 @@ static_assert(WHARF_MAX_INLINE_BYTES == kMaxPayloadBytes);
     next += bytes.size();
   };
   append(BytesOf(message));
-  if (immediate) {
+  if (follows) {
     append(BytesOf(*immediate));
   }
   for (const iovec& part : parts) {

@@ -267,6 +267,20 @@ TEST_P(Messages, AWorkerCanSendToItself) {
   }
 }
 
+TEST_P(Messages, AnImmediateSurvivesOnBothSidesOfTheShortEncoding) {
+  constexpr uint64_t kLimit = UINT32_MAX;
+  const MutableBytes data = near_client_.Filled(8);
+  const iovec whole = Part(data);
+  for (const uint64_t value : {uint64_t{0}, kLimit - 2, kLimit - 1, kLimit, UINT64_MAX}) {
+    const MutableBytes buffer = far_client_.Zeroed(data.size());
+    out_.SendParts(kTag, {&whole, 1}, {.immediate = value});
+    const Event& event = in_.Receive(kTag, buffer).Await();
+    EXPECT_EQ(event.flags, WHARF_EVENT_HAS_IMMEDIATE);
+    EXPECT_EQ(event.immediate, value);
+    EXPECT_TRUE(SameBytes(buffer, data));
+  }
+}
+
 TEST_P(Messages, AConfirmedInlineSendCompletesOnArrival) {
   const MutableBytes data = near_client_.Filled(WHARF_MAX_INLINE_BYTES, Memory::kRegion);
   const MutableBytes buffer = far_client_.Zeroed(data.size());
