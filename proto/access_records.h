@@ -46,10 +46,11 @@ struct Get {
   uint64_t length;
 };
 
-enum class AtomicKind : uint64_t { kFetchAdd = 1, kSwap = 2, kCompareSwap = 3 };
+enum class AtomicKind : uint32_t { kFetchAdd = 1, kSwap, kCompareSwap, kAnd, kOr, kXor };
 
 struct AtomicOperation {
   AtomicKind kind;
+  uint32_t word_bytes;  // 4 or 8.
   uint64_t operand;
   uint64_t expected;
 };

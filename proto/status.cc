@@ -48,7 +48,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {WHARF_ERR_FOREIGN_HANDLE, false, "the handle belongs to another client"},
     {WHARF_ERR_ACCESS_DENIED, false, "access denied"},
     {WHARF_ERR_OUT_OF_BOUNDS, false, "the range is out of bounds"},
-    {WHARF_ERR_MISALIGNED, false, "an atomic's word is not aligned to 8 bytes"},
+    {WHARF_ERR_MISALIGNED, false, "an atomic's word is not aligned to its size"},
     {WHARF_ERR_PIN_LIMIT, true, "the memory could not be registered with the NIC"},
 });
 

@@ -56,7 +56,7 @@ wharf_status_t AccessMapped(Worker& worker, PeerMemory& peer, wharf_event_type_t
       uint64_t previous = 0;
       const wharf_status_t status = memory.Apply(block.target.offset, atomic, previous);
       if (status == WHARF_OK && block.local != nullptr) {
-        CopyBytes(block.local, BytesOf(previous));
+        CopyBytes(block.local, BytesOf(previous).first(block.length));
       }
       return status;
     }

@@ -17,7 +17,7 @@ struct Worker;
 
 struct Access {
   wharf_event_type_t type;  // WHARF_EVENT_PUT, WHARF_EVENT_GET or WHARF_EVENT_ATOMIC.
-  // An atomic has one block of 8 bytes, whose `local` may be null.
+  // An atomic has one block, of its word's size, whose `local` may be null.
   std::span<const wharf_block_t> blocks;
   wire::AtomicOperation atomic{};
   std::optional<uint64_t> notification{};

@@ -5,6 +5,9 @@
 namespace wharf::client {
 namespace {
 
+static_assert(wire::AtomicKind{WHARF_ATOMIC_ADD} == wire::AtomicKind::kFetchAdd &&
+              wire::AtomicKind{WHARF_ATOMIC_XOR} == wire::AtomicKind::kXor);
+
 wharf_status_t StartOne(wharf_worker_t* worker, wharf_endpoint_t endpoint, wharf_event_type_t type,
                         const wharf_block_t& block, void* context,
                         const wire::AtomicOperation& atomic = {}) {
@@ -83,7 +86,7 @@ wharf_status_t wharf_fetch_add(wharf_worker_t* worker, wharf_endpoint_t endpoint
                                uint64_t* previous, void* context) {
   return StartOne(worker, endpoint, WHARF_EVENT_ATOMIC,
                   {previous, sizeof *previous, handle, offset}, context,
-                  {wire::AtomicKind::kFetchAdd, addend, 0});
+                  {wire::AtomicKind::kFetchAdd, sizeof *previous, addend, 0});
 }
 
 wharf_status_t wharf_swap(wharf_worker_t* worker, wharf_endpoint_t endpoint,
@@ -91,7 +94,7 @@ wharf_status_t wharf_swap(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                           uint64_t* previous, void* context) {
   return StartOne(worker, endpoint, WHARF_EVENT_ATOMIC,
                   {previous, sizeof *previous, handle, offset}, context,
-                  {wire::AtomicKind::kSwap, value, 0});
+                  {wire::AtomicKind::kSwap, sizeof *previous, value, 0});
 }
 
 wharf_status_t wharf_compare_swap(wharf_worker_t* worker, wharf_endpoint_t endpoint,
@@ -99,7 +102,21 @@ wharf_status_t wharf_compare_swap(wharf_worker_t* worker, wharf_endpoint_t endpo
                                   uint64_t value, uint64_t* previous, void* context) {
   return StartOne(worker, endpoint, WHARF_EVENT_ATOMIC,
                   {previous, sizeof *previous, handle, offset}, context,
-                  {wire::AtomicKind::kCompareSwap, value, expected});
+                  {wire::AtomicKind::kCompareSwap, sizeof *previous, value, expected});
+}
+
+wharf_status_t wharf_apply_atomic(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                  const wharf_handle_t* handle, uint64_t offset,
+                                  const wharf_atomic_t* atomic, void* previous, void* context) {
+  if (atomic == nullptr || atomic->kind < WHARF_ATOMIC_ADD || atomic->kind > WHARF_ATOMIC_XOR ||
+      (atomic->word_bytes != sizeof(uint32_t) && atomic->word_bytes != sizeof(uint64_t))) {
+    return NoteError(WHARF_ERR_INVALID_ARGUMENT,
+                     "an atomic needs a known kind, and a word of 4 or 8 bytes");
+  }
+  return StartOne(worker, endpoint, WHARF_EVENT_ATOMIC,
+                  {previous, atomic->word_bytes, handle, offset}, context,
+                  {static_cast<wire::AtomicKind>(atomic->kind), atomic->word_bytes, atomic->operand,
+                   atomic->expected});
 }
 
 wharf_status_t wharf_fence(wharf_worker_t* worker, wharf_endpoint_t endpoint) {

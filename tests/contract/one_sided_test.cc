@@ -247,6 +247,33 @@ TEST_P(OneSided, AtomicsReturnTheWordThatTheyFound) {
   }
 }
 
+TEST_P(OneSided, AnAtomicOnAShortWordLeavesItsNeighboursAlone) {
+  for (const Memory memory : kMemories) {
+    SCOPED_TRACE(memory);
+    const MutableBytes target = far_client_.Zeroed(12, memory);
+    const Handle handle = far_.Export(target, WHARF_ATOMIC);
+    const auto apply = [&](uint32_t kind, uint64_t operand, uint64_t expected = 0) {
+      std::array<uint32_t, 2> previous = {1, 1};
+      EXPECT_EQ(out_.ApplyAtomic(handle, 4, {kind, 4, operand, expected}, &previous).Result(),
+                WHARF_OK);
+      EXPECT_EQ(previous[1], 1);
+      return previous[0];
+    };
+    EXPECT_EQ(apply(WHARF_ATOMIC_SWAP, UINT64_MAX), 0);
+    EXPECT_EQ(apply(WHARF_ATOMIC_ADD, 0b1101), UINT32_MAX);
+    EXPECT_EQ(apply(WHARF_ATOMIC_AND, 0b0110), 0b1100);
+    EXPECT_EQ(apply(WHARF_ATOMIC_OR, 0b0101), 0b0100);
+    EXPECT_EQ(apply(WHARF_ATOMIC_XOR, 0b0011), 0b0101);
+    EXPECT_EQ(apply(WHARF_ATOMIC_COMPARE_SWAP, 9, 0), 0b0110);
+    EXPECT_EQ(apply(WHARF_ATOMIC_COMPARE_SWAP, 0, 0b0110), 0b0110);
+    EXPECT_EQ(out_.ApplyAtomic(handle, 2, {WHARF_ATOMIC_ADD, 4, 1, 0}).Result(),
+              WHARF_ERR_MISALIGNED);
+    EXPECT_EQ(out_.ApplyAtomic(handle, 0, {WHARF_ATOMIC_ADD, 2, 1, 0}).Result(),
+              WHARF_ERR_INVALID_ARGUMENT);
+    EXPECT_TRUE(AllZero(target));
+  }
+}
+
 TEST_P(OneSided, AtomicsExcludeEachOtherOnEveryPathAndTheCpu) {
   TestClient neighbour_client(far_node_);
   TestWorker neighbour(driver_, neighbour_client);

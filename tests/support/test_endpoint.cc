@@ -52,6 +52,11 @@ Operation TestEndpoint::FetchAdd(const Handle& handle, uint64_t offset, uint64_t
   return Start(&EndpointRef::FetchAdd, handle, offset, addend, previous);
 }
 
+Operation TestEndpoint::ApplyAtomic(const Handle& handle, uint64_t offset,
+                                    const wharf_atomic_t& atomic, void* previous) const {
+  return Start(&EndpointRef::ApplyAtomic, handle, offset, atomic, previous);
+}
+
 Operation TestEndpoint::Swap(const Handle& handle, uint64_t offset, uint64_t value,
                              uint64_t* previous) const {
   return Start(&EndpointRef::Swap, handle, offset, value, previous);

@@ -37,6 +37,8 @@ class TestEndpoint {
                  uint64_t* previous = nullptr) const;
   Operation CompareSwap(const Handle& handle, uint64_t offset, uint64_t expected, uint64_t value,
                         uint64_t* previous = nullptr) const;
+  Operation ApplyAtomic(const Handle& handle, uint64_t offset, const wharf_atomic_t& atomic,
+                        void* previous = nullptr) const;
   Operation Fence() const;
   Operation Close(wharf_close_mode_t mode = WHARF_CLOSE_GRACEFUL) const;
 

@@ -29,28 +29,57 @@ struct ExposedMemory {
     return Contains(bytes.size(), offset, length) ? WHARF_OK : WHARF_ERR_OUT_OF_BOUNDS;
   }
 
+  // The low `word_bytes` of `previous` become what the word was.
   wharf_status_t Apply(uint64_t offset, const wire::AtomicOperation& operation,
                        uint64_t& previous) const {
-    if (const wharf_status_t status = Check(wire::kMayAtomic, offset, 8); status != WHARF_OK) {
+    switch (operation.word_bytes) {
+      case sizeof(uint32_t):
+        return ApplyTo<uint32_t>(offset, operation, previous);
+      case sizeof(uint64_t):
+        return ApplyTo<uint64_t>(offset, operation, previous);
+      default:
+        return WHARF_ERR_INVALID_ARGUMENT;
+    }
+  }
+
+ private:
+  template <typename Word>
+  wharf_status_t ApplyTo(uint64_t offset, const wire::AtomicOperation& operation,
+                         uint64_t& previous) const {
+    if (const wharf_status_t status = Check(wire::kMayAtomic, offset, sizeof(Word));
+        status != WHARF_OK) {
       return status;
     }
-    if (reinterpret_cast<uintptr_t>(&bytes[offset]) % 8 != 0) {
+    if (reinterpret_cast<uintptr_t>(&bytes[offset]) % sizeof(Word) != 0) {
       return WHARF_ERR_MISALIGNED;
     }
-    const std::atomic_ref word(*reinterpret_cast<uint64_t*>(&bytes[offset]));
+    const std::atomic_ref word(*reinterpret_cast<Word*>(&bytes[offset]));
+    const auto operand = static_cast<Word>(operation.operand);
+    auto found = static_cast<Word>(operation.expected);
     switch (operation.kind) {
       case wire::AtomicKind::kFetchAdd:
-        previous = word.fetch_add(operation.operand);
-        return WHARF_OK;
+        found = word.fetch_add(operand);
+        break;
       case wire::AtomicKind::kSwap:
-        previous = word.exchange(operation.operand);
-        return WHARF_OK;
+        found = word.exchange(operand);
+        break;
       case wire::AtomicKind::kCompareSwap:
-        previous = operation.expected;
-        word.compare_exchange_strong(previous, operation.operand);
-        return WHARF_OK;
+        word.compare_exchange_strong(found, operand);
+        break;
+      case wire::AtomicKind::kAnd:
+        found = word.fetch_and(operand);
+        break;
+      case wire::AtomicKind::kOr:
+        found = word.fetch_or(operand);
+        break;
+      case wire::AtomicKind::kXor:
+        found = word.fetch_xor(operand);
+        break;
+      default:
+        return WHARF_ERR_INVALID_ARGUMENT;
     }
-    return WHARF_ERR_INVALID_ARGUMENT;
+    previous = found;
+    return WHARF_OK;
   }
 };
 
@@ -84,8 +113,9 @@ void ServeAccess(const Record& record, Find find, Answer answer) {
     status = found.memory.Check(wire::kMayRead, offset, length);
     payload = status == WHARF_OK ? found.memory.bytes.subspan(offset, length) : Bytes();
   } else {
-    status = found.memory.Apply(offset, record.As<wire::Atomic>().operation, previous);
-    payload = status == WHARF_OK ? BytesOf(previous) : Bytes();
+    const wire::AtomicOperation operation = record.As<wire::Atomic>().operation;
+    status = found.memory.Apply(offset, operation, previous);
+    payload = status == WHARF_OK ? BytesOf(previous).first(operation.word_bytes) : Bytes();
   }
   answer(wire::Result{.request = common.request, .status = status, .partly_done = 0}, payload);
 }

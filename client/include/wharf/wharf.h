@@ -392,6 +392,28 @@ WHARF_API wharf_status_t wharf_compare_swap(wharf_worker_t* worker, wharf_endpoi
                                             uint64_t expected, uint64_t value, uint64_t* previous,
                                             void* context);
 
+enum {
+  WHARF_ATOMIC_ADD = 1,
+  WHARF_ATOMIC_SWAP = 2,
+  WHARF_ATOMIC_COMPARE_SWAP = 3,
+  WHARF_ATOMIC_AND = 4,
+  WHARF_ATOMIC_OR = 5,
+  WHARF_ATOMIC_XOR = 6
+};
+
+typedef struct wharf_atomic {
+  uint32_t kind;
+  uint32_t word_bytes; /* 4 or 8. A 32-bit word takes the low halves of the next two. */
+  uint64_t operand;
+  uint64_t expected; /* Of WHARF_ATOMIC_COMPARE_SWAP. */
+} wharf_atomic_t;
+
+/* The general form of those three. `previous` is NULL, or has room for the word. */
+WHARF_API wharf_status_t wharf_apply_atomic(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                            const wharf_handle_t* handle, uint64_t offset,
+                                            const wharf_atomic_t* atomic, void* previous,
+                                            void* context);
+
 /* Later one-sided operations on the endpoint start after the earlier ones end. Never pending. */
 WHARF_API wharf_status_t wharf_fence(wharf_worker_t* worker, wharf_endpoint_t endpoint);
 

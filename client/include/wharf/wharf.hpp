@@ -199,6 +199,11 @@ class EndpointRef {
                                    void* context = nullptr) const {
     return wharf_compare_swap(worker_, id_, &handle, offset, expected, value, previous, context);
   }
+  [[nodiscard]] Status ApplyAtomic(const Handle& handle, uint64_t offset,
+                                   const wharf_atomic_t& atomic, void* previous,
+                                   void* context = nullptr) const {
+    return wharf_apply_atomic(worker_, id_, &handle, offset, &atomic, previous, context);
+  }
   [[nodiscard]] Status Fence() const { return wharf_fence(worker_, id_); }
 
   // Its strings are valid until the next call on the worker.
