@@ -49,6 +49,8 @@ struct WorkerSegment {
   // Odd while it touches a peer's window through a mapping. It makes this odd and then reads
   // `revocations`; the daemon raises that and then reads this. So one of them sees the other.
   std::atomic<uint64_t> mapped_accesses;
+  // Not zero while it keeps so many unmatched messages that no new peer may open a channel to it.
+  std::atomic<uint64_t> overrun;
 
   // Written by the daemon.
   alignas(kWriterSpacing) std::atomic<uint64_t> revocations;

@@ -42,6 +42,7 @@ Message& Inbox::Keep(Channel& channel, const Envelope& envelope, uint32_t credit
   if (bytes_ > budget_bytes_) {
     starved_.insert(channel.id());
     channel.message_window.Hold(credit);
+    worker_.segment().overrun.store(is_overrun() ? 1 : 0, std::memory_order_relaxed);
   }
   unexpected_.Add(std::move(message));
   return kept;
@@ -58,6 +59,7 @@ void Inbox::Refund(const Message& message) {
   if (starved_.empty()) {
     return;
   }
+  worker_.segment().overrun.store(is_overrun() ? 1 : 0, std::memory_order_relaxed);
   if (bytes_ > budget_bytes_) {
     unhold(message.channel, message.credit);
     return;

@@ -85,7 +85,11 @@ void Switchboard::OnLookUp(Link& link, const Record& record) {
   const auto [tenant, name] = SplitFields<2>(record.TextAfter(question));
   wire::LookedUp answer{question.lookup, 0, 0, 0, WHARF_ERR_UNKNOWN_NAME};
   if (const auto found = registry_.Find(tenant, name, question.to_worker); found.worker) {
-    const Channel* channel = FindOrCreate(found.worker, link, question.from_worker);
+    // A paired endpoint opens without the worker's consent, so it cannot refuse that itself.
+    const bool refused = found.worker->segment().overrun.load(std::memory_order_relaxed) != 0 &&
+                         !by_ends_.contains({found.worker->id(), &link, question.from_worker});
+    const Channel* channel =
+        refused ? nullptr : FindOrCreate(found.worker, link, question.from_worker);
     answer.status = WHARF_ERR_LIMIT;
     if (channel != nullptr) {
       answer = {question.lookup, found.worker->id(), found.id, channel->id, WHARF_OK};

@@ -73,6 +73,34 @@ TEST_P(BackPressure, UnexpectedMessagesStayWithinTheirBoundAndInOrder) {
   }
 }
 
+// Each brings a window of credit, and leaves its messages behind.
+TEST_P(BackPressure, NewPeersAreRefusedWhileAWorkerIsFarOverItsBound) {
+  if (!shares_memory()) {
+    GTEST_SKIP() << "it takes hundreds of peers, and the daemon refuses alike on every path";
+  }
+  const auto visit = [&] {
+    TestWorker visitor(driver_, near_client_);
+    const TestEndpoint out(visitor, visitor->Pair(slow_->address()).id());
+    const Status status = out.AwaitConnected();
+    const uint64_t before = slow_->Query().unexpected_messages;
+    uint64_t sent = 0;
+    while (status == WHARF_OK && out.ref().Send(0, {}) == WHARF_OK) {
+      ++sent;
+    }
+    driver_.Until([&] { return slow_->Query().unexpected_messages == before + sent; });
+    return status;
+  };
+  while (slow_->Query().unexpected_bytes <= kUnexpectedBound + 64 * kMiB) {
+    ASSERT_EQ(visit(), WHARF_OK);
+  }
+  EXPECT_EQ(visit(), WHARF_ERR_LIMIT);
+  EXPECT_TRUE(CarriesMessages(stalled_));
+  while (slow_->Query().unexpected_bytes > 64 * kMiB) {
+    ASSERT_EQ(slow_.Receive({}, {}).Result(), WHARF_OK);
+  }
+  EXPECT_EQ(visit(), WHARF_OK);
+}
+
 TEST_P(BackPressure, AStalledSenderIsToldWhenToTryAgain) {
   int context = 0;
   stalled_.out.ref().SetContext(&context);
