@@ -6,6 +6,7 @@ install_tree(
     binaries = {
         "//client:libwharf.so.0": "lib",
         "//client/control:libwharf_control.so.0": "lib",
+        "//client/libfabric:libwharf-fi.so": "lib/libfabric",
         "//client/tools:wharf-cat": "bin",
         "//client/tools:wharf-perf": "bin",
         "//client/tools/wharfctl": "bin",

@@ -6,12 +6,12 @@ set -euo pipefail
 
 declare -A groups=(
   [build]="bazel-bootstrap g++ patchelf pkgconf protobuf-compiler protobuf-compiler-grpc
-    ibverbs-providers libabsl-dev libcli11-dev libgrpc++-dev libibverbs-dev libnl-route-3-dev
-    libprotobuf-dev libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev
+    ibverbs-providers libabsl-dev libcli11-dev libfabric-dev libgrpc++-dev libibverbs-dev
+    libnl-route-3-dev libprotobuf-dev libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev
     libbenchmark-dev libgmock-dev libgtest-dev"
-  [test]="iproute2 jq libxml2-utils procps"
-  [guest]="busybox-static cpio ibverbs-providers ibverbs-utils iproute2 jq kmod qemu-system-x86
-    rdma-core tcpdump xz-utils"
+  [test]="iproute2 jq libfabric-bin libopenmpi-dev libxml2-utils netpipe-openmpi procps"
+  [guest]="busybox-static cpio ibverbs-providers ibverbs-utils iproute2 jq kmod libfabric-bin
+    qemu-system-x86 rdma-core tcpdump xz-utils"
   [lint]="clang-format-19 clang-tidy-19 git jq shellcheck"
 )
 

@@ -1,14 +1,14 @@
 """Lays files out as they are installed, so that tests and install.sh see the same tree."""
 
 # Bazel's own search path leads out of the prefix, to folders that anyone might be able to create.
-_COPY_ELF = 'install "$1" "$2" && patchelf --set-rpath \'$ORIGIN/../lib\' "$2"'
+_COPY_ELF = 'install "$1" "$2" && patchelf --set-rpath "$3" "$2"'
 
 def _copy(ctx, source, path, command):
     output = ctx.actions.declare_file("{}/{}".format(ctx.label.name, path))
     ctx.actions.run_shell(
         inputs = [source],
         outputs = [output],
-        arguments = [source.path, output.path],
+        arguments = [source.path, output.path, "$ORIGIN/{}lib".format("../" * path.count("/"))],
         command = command,
         mnemonic = "InstallFile",
         use_default_shell_env = True,

@@ -27,6 +27,7 @@ _LIBRARIES = {
     "gtest": ["gmock"],
     "gtest_main": ["gmock_main"],
     "ibverbs": ["libibverbs"],
+    "libfabric": ["libfabric"],
     "libnl": ["libnl-route-3.0"],
     "openssl": ["openssl"],
     "protobuf": ["protobuf"],
@@ -53,3 +54,6 @@ def wharf_repositories(name = "system"):
     """
     stub_repositories()
     pkg_config_repository(name = name, extra_targets = _GRPC_REFLECTION, libraries = _LIBRARIES)
+
+    # Apart, so that only the test that uses it needs it installed.
+    pkg_config_repository(name = "mpi", libraries = {"mpi": ["ompi-c"]})

@@ -1,0 +1,93 @@
+#ifndef WHARF_CLIENT_LIBFABRIC_COMPLETION_QUEUE_H_
+#define WHARF_CLIENT_LIBFABRIC_COMPLETION_QUEUE_H_
+
+#include <rdma/fi_eq.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "client/libfabric/domain.h"
+#include "transport/os/clock.h"
+#include "transport/os/fd.h"
+#include "transport/os/wakeup.h"
+#include "wharf/wharf.h"
+
+namespace wharf::libfabric {
+
+class Endpoint;
+
+struct Completion {
+  fi_cq_tagged_entry entry{};  // Every other format is a prefix of this one.
+  fi_addr_t source = FI_ADDR_NOTAVAIL;
+  wharf_status_t status = WHARF_OK;
+  size_t truncated_bytes = 0;
+};
+
+// For a call that answers -FI_EAGAIN, and so will be repeated. Yields now and then, and every time
+// if the thread shares its core. One that `restarts` the wait never does.
+void Pace(bool restarts);
+
+// Successes and errors, in one order. It grows as needed, and reading it empty makes progress.
+class CompletionQueue final : public fid_cq {
+ public:
+  using Base = fid_cq;
+
+  static int Open(fid_domain* domain, fi_cq_attr* attributes, fid_cq** out, void* context);
+  int Close();
+  int Control(int command, void* argument);
+
+  // `sources` may be null.
+  ssize_t Read(void* entries, size_t count, fi_addr_t* sources);
+  ssize_t ReadError(fi_cq_err_entry& error);
+  // Waits for ever if the timeout is negative.
+  ssize_t Await(void* entries, size_t count, fi_addr_t* sources, int timeout_ms);
+  int TryWait();
+  int Signal();
+
+  // ---- Inside Domain::Enter().
+
+  // The next completion, for the caller to assign.
+  Completion& Add() { return completions_.emplace_back(); }
+  // Both may be repeated. Attach() returns false if the worker's descriptor cannot be watched.
+  bool Attach(Endpoint& endpoint);
+  void Detach(Endpoint& endpoint);
+  void ArmOrWake();
+
+  Domain& domain;
+
+ private:
+  struct Waiting {
+    Fd epoll;  // Of `wakeup` and the workers.
+    Wakeup wakeup;
+  };
+
+  CompletionQueue(Domain& domain, size_t entry_bytes, void* context);
+  bool empty() const { return next_ == completions_.size(); }
+  bool Watch(int fd);
+  ssize_t Take(void* entries, size_t count, fi_addr_t* sources);
+  void DropTaken();
+  bool Arm();
+  int BeginSleep();
+  int EndSleep();
+
+  const size_t entry_bytes_;
+  const size_t batch_limit_;
+  std::vector<Completion> completions_;
+  size_t next_ = 0;
+  bool had_work_ = false;     // At the last read.
+  bool just_polled_ = false;  // With success, and no read has found the queue empty since.
+  std::vector<Endpoint*> endpoints_;
+
+  std::optional<Waiting> waiting_;
+  bool application_sleeps_ = false;  // From TryWait() to the next read.
+  // A signal ends the waits that are under way, or else the next.
+  std::atomic<uint64_t> signals_ = 0;
+  std::atomic<uint64_t> signals_answered_ = 0;
+};
+
+}  // namespace wharf::libfabric
+
+#endif  // WHARF_CLIENT_LIBFABRIC_COMPLETION_QUEUE_H_

@@ -1,0 +1,309 @@
+#include "client/libfabric/endpoint.h"
+
+#include <rdma/fi_cm.h>
+#include <rdma/fi_collective.h>
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "client/libfabric/transfers.h"
+
+namespace wharf::libfabric {
+namespace {
+
+constexpr int kEventsPerProgress = 16;
+constexpr Duration kFirstSendPatience = std::chrono::milliseconds(100);
+
+fi_ops_ep endpoint_table = {
+    .size = sizeof endpoint_table,
+    .cancel = [](fid* self, void* context) { return As<Endpoint>(self).Cancel(context); },
+    .getopt = [](auto...) { return -FI_ENOPROTOOPT; },
+    .setopt = [](auto...) { return -FI_ENOPROTOOPT; },
+    .tx_ctx = Unsupported,
+    .rx_ctx = Unsupported,
+    .rx_size_left = Unsupported,
+    .tx_size_left = Unsupported,
+};
+
+fi_ops_cm connection_table = {
+    .size = sizeof connection_table,
+    .setname = Unsupported,
+    .getname =
+        [](fid* self, void* name, size_t* length) {
+          return As<Endpoint>(self).name().CopyTo(name, *length) ? 0 : -FI_ETOOSMALL;
+        },
+    .getpeer = Unsupported,
+    .connect = Unsupported,
+    .listen = Unsupported,
+    .accept = Unsupported,
+    .reject = Unsupported,
+    .shutdown = Unsupported,
+    .join = Unsupported,
+};
+
+fi_ops_collective collective_table = {
+    .size = sizeof collective_table,
+    .barrier = Unsupported,
+    .broadcast = Unsupported,
+    .alltoall = Unsupported,
+    .allreduce = Unsupported,
+    .allgather = Unsupported,
+    .reduce_scatter = Unsupported,
+    .reduce = Unsupported,
+    .scatter = Unsupported,
+    .gather = Unsupported,
+    .msg = Unsupported,
+    .barrier2 = Unsupported,
+};
+
+// Why a new worker cannot send in this class, or nothing. The daemon checks the class of a connect
+// before it looks for the worker, and in all likelihood none has this id.
+std::optional<std::string> FindClassTrouble(wharf_worker_t* worker, const char* traffic_class) {
+  const wharf_connect_options_t options = {
+      .size = sizeof options, .traffic_class = traffic_class, .context = nullptr};
+  wharf_endpoint_t probe = 0;
+  wharf_event_t ended{};
+  if (wharf_connect(worker, "@1", &options, &probe) != WHARF_PENDING ||
+      wharf_wait(worker, &ended, 1, WHARF_FOREVER) < 0) {
+    return wharf_last_error();
+  }
+  std::optional<std::string> trouble;
+  if (ended.status != WHARF_ERR_UNKNOWN_NAME) {
+    trouble = Query(worker, probe).error;
+  }
+  wharf_close(worker, probe, WHARF_CLOSE_FORCE, nullptr);
+  return trouble;
+}
+
+}  // namespace
+
+int Endpoint::Open(fid_domain* domain, fi_info* info, fid_ep** out, void* context) {
+  if (const char* unmet = FindUnmet(*info)) {
+    LogWarning("not offered", unmet);
+    return -FI_EINVAL;
+  }
+  auto& owner = static_cast<Domain&>(*domain);
+  const uint32_t tclass = info->tx_attr->tclass;
+  const char* traffic_class = ClassFor(tclass != FI_TC_UNSPEC ? tclass : owner.tclass());
+  if (traffic_class == nullptr) {
+    LogWarning("not offered", "the domain's tclass");
+    return -FI_EINVAL;
+  }
+  const size_t buffered = info->rx_attr->total_buffered_recv;
+  return owner.Enter([&] {
+    std::unique_ptr<Endpoint> endpoint(new Endpoint(owner, *info, context));
+    wharf_worker_t*& worker = endpoint->worker_;
+    if (const int error =
+            owner.CreateWorker(buffered != 0 ? buffered : kDefaultUnexpectedBytes, worker)) {
+      return error;
+    }
+    const std::optional<Name> name = Name::Make(wharf_worker_address(worker), traffic_class);
+    const std::optional<std::string> trouble = FindClassTrouble(worker, traffic_class);
+    if (trouble || !name) {
+      owner.DestroyWorker(worker);
+      LogWarning("opening an endpoint",
+                 trouble.value_or("the node's address and the class exceed 55 bytes").c_str());
+      return -FI_EINVAL;
+    }
+    endpoint->name_ = *name;
+    *out = endpoint.release();
+    return 0;
+  });
+}
+
+Endpoint::Endpoint(Domain& domain, const fi_info& info, void* context)
+    : fid_ep{MakeDescriptor<Endpoint>(FI_CLASS_EP, context),
+             &endpoint_table,
+             &connection_table,
+             &message_table,
+             &rma_table,
+             &tagged_table,
+             &atomic_table,
+             &collective_table},
+      domain_(domain),
+      caps_(info.caps),
+      tx_{.default_flags = info.tx_attr->op_flags},
+      rx_{.default_flags = info.rx_attr->op_flags} {}
+
+int Endpoint::Close() {
+  return domain_.Enter([&] {
+    for (CompletionQueue* queue : {tx_.queue, rx_.queue}) {
+      if (queue != nullptr) {
+        queue->Detach(*this);
+      }
+    }
+    peers_.reset();
+    domain_.DestroyWorker(worker_);
+    return 0;
+  });
+}
+
+int Endpoint::Bind(::fid* other, uint64_t flags) {
+  return domain_.Enter([&] {
+    if (tx_.enabled || rx_.enabled) {
+      return -FI_EOPBADSTATE;
+    }
+    switch (other->fclass) {
+      case FI_CLASS_CQ:
+        return BindQueue(As<CompletionQueue>(other), flags);
+      case FI_CLASS_AV:
+        if (peers_ || &As<AddressVector>(other).domain != &domain_) {
+          return -FI_EINVAL;
+        }
+        peers_.emplace(As<AddressVector>(other), worker_, name_.traffic_class());
+        return 0;
+      case FI_CLASS_EQ:
+        return 0;  // There is never an event for it.
+      default:
+        return -FI_EINVAL;
+    }
+  });
+}
+
+int Endpoint::BindQueue(CompletionQueue& queue, uint64_t flags) {
+  const bool transmits = (flags & FI_TRANSMIT) != 0;
+  const bool receives = (flags & FI_RECV) != 0;
+  if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) != 0 ||
+      !(transmits || receives)) {
+    return -FI_EBADFLAGS;
+  }
+  if (&queue.domain != &domain_ || (transmits && tx_.queue != nullptr) ||
+      (receives && rx_.queue != nullptr)) {
+    return -FI_EINVAL;
+  }
+  if (!queue.Attach(*this)) {
+    return -FI_ENOSPC;
+  }
+  for (Side* side : {transmits ? &tx_ : nullptr, receives ? &rx_ : nullptr}) {
+    if (side != nullptr) {
+      side->queue = &queue;
+      side->forced_flags = (flags & FI_SELECTIVE_COMPLETION) != 0 ? 0 : FI_COMPLETION;
+      side->default_flags |= side->forced_flags;
+    }
+  }
+  return 0;
+}
+
+int Endpoint::Control(int command, void* /*argument*/) {
+  return command == FI_ENABLE ? domain_.Enter([&] { return Enable(); }) : -FI_ENOSYS;
+}
+
+int Endpoint::Enable() {
+  if (!peers_) {
+    return -FI_ENOAV;
+  }
+  tx_.enabled = tx_.queue != nullptr;
+  rx_.enabled = rx_.queue != nullptr;
+  return tx_.enabled || rx_.enabled ? 0 : -FI_ENOCQ;
+}
+
+ssize_t Endpoint::Cancel(void* context) {
+  return domain_.Enter([&]() -> ssize_t {
+    for (Request& request : requests_.all()) {
+      if ((request.flags & FI_RECV) != 0 && request.context == context &&
+          wharf_cancel(worker_, &request) == WHARF_OK) {
+        return 0;
+      }
+    }
+    return -FI_ENOENT;
+  });
+}
+
+// Some programs take -FI_EAGAIN from an idle endpoint for an error. So the first transmission to a
+// peer waits a little for the daemons, which usually answer within a round trip.
+wharf_status_t Endpoint::Meet(Peers::Direction direction, fi_addr_t address) {
+  const wharf_status_t status = peers_->Pair(direction, address);
+  if (status == WHARF_OK && direction == Peers::Direction::kTo) {
+    const TimePoint deadline = Clock::now() + kFirstSendPatience;
+    Duration left = kFirstSendPatience;
+    while (left > Duration::zero() && peers_->IsOpening(peers_->Find(direction, address)) &&
+           Progress(left) == 0) {
+      left = deadline - Clock::now();
+    }
+  }
+  return status;
+}
+
+// Progress is what ends a shortage, and not every program reads its queue between two tries.
+ssize_t Endpoint::Refuse(wharf_status_t status) {
+  if (status != WHARF_WOULD_BLOCK) {
+    LogWarning("starting an operation", wharf_status_string(status));
+    return -ErrorOf(status);
+  }
+  const int error = Progress();
+  return error != 0 ? error : -FI_EAGAIN;
+}
+
+int Endpoint::Progress(Duration timeout) {
+  std::array<wharf_event_t, kEventsPerProgress> events;
+  const int count = timeout == Duration::zero()
+                        ? wharf_progress(worker_, events.data(), kEventsPerProgress)
+                        : wharf_wait(worker_, events.data(), kEventsPerProgress, timeout.count());
+  if (count < 0) [[unlikely]] {
+    return Failed("making progress", static_cast<wharf_status_t>(count));
+  }
+  for (const wharf_event_t& event : std::span(events).first(static_cast<size_t>(count))) {
+    Handle(event);
+  }
+  return 0;
+}
+
+void Endpoint::Handle(const wharf_event_t& event) {
+  switch (event.type) {
+    case WHARF_EVENT_SEND:
+    case WHARF_EVENT_RECEIVE:
+    case WHARF_EVENT_PUT:
+    case WHARF_EVENT_GET:
+    case WHARF_EVENT_ATOMIC:
+      return Complete(*static_cast<Request*>(event.context), event);
+    case WHARF_EVENT_NOTIFICATION:
+      if (rx_.enabled) {
+        Arrived(event, nullptr, FI_RMA | FI_REMOTE_WRITE);
+      }
+      return;
+    case WHARF_EVENT_ENDED:
+      if (peers_) {
+        peers_->OnEnded(event.endpoint);
+      }
+      return;
+    default:
+      return;
+  }
+}
+
+void Endpoint::Departed(CompletionQueue& queue, const Request& request, wharf_status_t status) {
+  queue.Add() = {.entry = {request.context, request.flags & kKindFlags, 0, nullptr, 0, 0},
+                 .status = status};
+}
+
+inline Completion& Endpoint::Arrived(const wharf_event_t& event, void* context, uint64_t flags) {
+  flags |= (event.flags & WHARF_EVENT_HAS_IMMEDIATE) != 0 ? FI_REMOTE_CQ_DATA : 0;
+  const fi_addr_t source =
+      (caps_ & FI_SOURCE) != 0 ? peers_->AddressOf(event.endpoint) : FI_ADDR_NOTAVAIL;
+  return rx_.queue->Add() = {
+             .entry = {context, flags, event.length, nullptr, event.immediate,
+                       event.tag & ~kUntagged},
+             .source = source,
+             .status = event.status,
+         };
+}
+
+void Endpoint::Complete(Request& request, const wharf_event_t& event) {
+  const uint64_t kind = request.flags & kKindFlags;
+  if ((request.flags & FI_COMPLETION) == 0 && event.status == WHARF_OK) {
+    // Only an error is reported unasked.
+  } else if ((kind & FI_RECV) == 0) {
+    Departed(*tx_.queue, request, event.status);
+  } else {
+    Completion& completion = Arrived(event, request.context, kind);
+    if (event.status == WHARF_ERR_TRUNCATED) [[unlikely]] {
+      completion.entry.len = request.capacity;
+      completion.truncated_bytes = event.length - request.capacity;
+    }
+  }
+  requests_.Give(request);
+}
+
+}  // namespace wharf::libfabric

@@ -1,0 +1,225 @@
+// fi_msg(3) and fi_tagged(3).
+#include <bit>
+
+#include "client/libfabric/endpoint.h"
+#include "client/libfabric/transfers.h"
+
+namespace wharf::libfabric {
+namespace {
+
+constexpr uint64_t kConfirmed = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
+
+// Which messages an operation is about, in Wharf's terms.
+struct Space {
+  uint64_t kind;
+  uint64_t tag;
+  uint64_t mask;
+};
+
+constexpr Space kPlain = {FI_MSG, kUntagged, WHARF_EXACT_TAG};
+
+Space Tagged(uint64_t tag, uint64_t ignore = 0) {
+  return {FI_TAGGED, tag & ~kUntagged, ~ignore | kUntagged};
+}
+
+ssize_t Send(fid_ep* self, const Space& space, Parts parts, fi_addr_t to, uint64_t data,
+             uint64_t flags, void* context) {
+  if ((flags & FI_INJECT) != 0 && LengthOf(parts) > kInjectBytes) {
+    return -FI_EMSGSIZE;
+  }
+  const wharf_send_options_t options = {
+      .size = sizeof options,
+      .flags = ((flags & FI_REMOTE_CQ_DATA) != 0 ? uint32_t{WHARF_SEND_IMMEDIATE} : 0) |
+               ((flags & kConfirmed) != 0 ? uint32_t{WHARF_SEND_CONFIRMED} : 0) |
+               ((flags & FI_MATCH_COMPLETE) != 0 ? uint32_t{WHARF_SEND_RENDEZVOUS} : 0),
+      .immediate = data,
+  };
+  Endpoint& endpoint = AsEndpoint(self);
+  const auto start = [&](wharf_endpoint_t peer, Request& request) {
+    iovec copy;
+    // Wharf copies any other message of this length within the call.
+    if ((flags & FI_INJECT) != 0 && (flags & FI_MATCH_COMPLETE) != 0) [[unlikely]] {
+      copy = Inject(parts, request);
+      parts = {&copy, 1};
+    }
+    if (options.flags == 0 && parts.size() == 1) {
+      return wharf_send(endpoint.worker(), peer, space.tag, parts[0].iov_base, parts[0].iov_len,
+                        &request);
+    }
+    return wharf_sendv(endpoint.worker(), peer, space.tag, parts.data(), parts.size(), &options,
+                       &request);
+  };
+  return endpoint.Transmit(to, flags | space.kind | FI_SEND, context, start);
+}
+
+ssize_t Receive(fid_ep* self, const Space& space, Parts parts, fi_addr_t from, uint64_t flags,
+                void* context) {
+  Endpoint& endpoint = AsEndpoint(self);
+  const auto start = [&](wharf_endpoint_t peer, Request& request) {
+    request.capacity = LengthOf(parts);
+    return parts.size() == 1 ? wharf_receive(endpoint.worker(), peer, space.tag, space.mask,
+                                             parts[0].iov_base, parts[0].iov_len, &request)
+                             : wharf_receivev(endpoint.worker(), peer, space.tag, space.mask,
+                                              parts.data(), parts.size(), &request);
+  };
+  return endpoint.Receive(from, flags | space.kind | FI_RECV, context, start);
+}
+
+// Where a claimed message is kept: a claim's context is a fi_context.
+void*& ClaimIn(void* context) { return static_cast<fi_context*>(context)->internal[0]; }
+
+ssize_t Peek(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
+  const Space space = Tagged(message.tag, message.ignore);
+  const auto start = [&](wharf_endpoint_t peer, Request& request) {
+    // A program that only peeks always has its answer to read, so its reads make no progress.
+    endpoint.Progress();
+    wharf_event_t found{};
+    const auto find = (flags & (FI_CLAIM | FI_DISCARD)) != 0 ? wharf_claim : wharf_probe;
+    const wharf_status_t status = find(endpoint.worker(), peer, space.tag, space.mask, &found);
+    found.status = status;
+    if (status != WHARF_OK) {
+      found.tag = space.tag;
+    } else if ((flags & FI_DISCARD) != 0) {
+      wharf_release(endpoint.worker(), found.message);
+    } else if ((flags & FI_CLAIM) != 0) {
+      ClaimIn(message.context) = std::bit_cast<void*>(found.message);
+    }
+    endpoint.Complete(request, found);
+    return WHARF_PENDING;
+  };
+  return endpoint.Receive(message.addr, flags, message.context, start);
+}
+
+ssize_t TakeClaimed(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
+  const auto claimed = std::bit_cast<wharf_message_t>(ClaimIn(message.context));
+  const auto start = [&](wharf_endpoint_t /*peer*/, Request& request) {
+    if ((flags & FI_DISCARD) != 0) {
+      return wharf_release(endpoint.worker(), claimed);
+    }
+    request.capacity = LengthOf({message.msg_iov, message.iov_count});
+    return wharf_receive_claimed(endpoint.worker(), claimed, message.msg_iov, message.iov_count,
+                                 &request);
+  };
+  return endpoint.Receive(FI_ADDR_UNSPEC, flags, message.context, start);
+}
+
+ssize_t ReceiveTagged(fid_ep* self, const fi_msg_tagged* message, uint64_t flags) {
+  Endpoint& endpoint = AsEndpoint(self);
+  flags = ReceiveFlags(self, flags) | FI_TAGGED | FI_RECV;
+  if ((flags & FI_CLAIM) != 0 && message->context == nullptr) {
+    return -FI_EINVAL;
+  }
+  if ((flags & FI_PEEK) != 0) {
+    return Peek(endpoint, *message, flags);
+  }
+  if ((flags & FI_CLAIM) != 0) {
+    return TakeClaimed(endpoint, *message, flags);
+  }
+  if ((flags & FI_DISCARD) != 0) {
+    return -FI_EBADFLAGS;
+  }
+  return Receive(self, Tagged(message->tag, message->ignore),
+                 {message->msg_iov, message->iov_count}, message->addr, flags, message->context);
+}
+
+}  // namespace
+
+// No buffer needs a descriptor, so those parameters go unnamed.
+
+fi_ops_msg message_table = {
+    .size = sizeof message_table,
+    .recv =
+        [](fid_ep* self, void* buffer, size_t length, void*, fi_addr_t from, void* context) {
+          return Receive(self, kPlain, Whole(buffer, length), from, ReceiveFlags(self), context);
+        },
+    .recvv =
+        [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t from, void* context) {
+          return Receive(self, kPlain, {parts, count}, from, ReceiveFlags(self), context);
+        },
+    .recvmsg = [](fid_ep* self, const fi_msg* message, uint64_t flags) -> ssize_t {
+      if ((flags & (FI_PEEK | FI_CLAIM | FI_DISCARD)) != 0) {
+        return -FI_EBADFLAGS;
+      }
+      return Receive(self, kPlain, {message->msg_iov, message->iov_count}, message->addr,
+                     ReceiveFlags(self, flags), message->context);
+    },
+    .send =
+        [](fid_ep* self, const void* buffer, size_t length, void*, fi_addr_t to, void* context) {
+          return Send(self, kPlain, Whole(buffer, length), to, 0, TransmitFlags(self), context);
+        },
+    .sendv =
+        [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t to, void* context) {
+          return Send(self, kPlain, {parts, count}, to, 0, TransmitFlags(self), context);
+        },
+    .sendmsg =
+        [](fid_ep* self, const fi_msg* message, uint64_t flags) {
+          return Send(self, kPlain, {message->msg_iov, message->iov_count}, message->addr,
+                      message->data, TransmitFlags(self, flags), message->context);
+        },
+    .inject =
+        [](fid_ep* self, const void* buffer, size_t length, fi_addr_t to) {
+          return Send(self, kPlain, Whole(buffer, length), to, 0, FI_INJECT, nullptr);
+        },
+    .senddata =
+        [](fid_ep* self, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
+           void* context) {
+          return Send(self, kPlain, Whole(buffer, length), to, data,
+                      TransmitFlags(self) | FI_REMOTE_CQ_DATA, context);
+        },
+    .injectdata =
+        [](fid_ep* self, const void* buffer, size_t length, uint64_t data, fi_addr_t to) {
+          return Send(self, kPlain, Whole(buffer, length), to, data, FI_INJECT | FI_REMOTE_CQ_DATA,
+                      nullptr);
+        },
+};
+
+fi_ops_tagged tagged_table = {
+    .size = sizeof tagged_table,
+    .recv =
+        [](fid_ep* self, void* buffer, size_t length, void*, fi_addr_t from, uint64_t tag,
+           uint64_t ignore, void* context) {
+          return Receive(self, Tagged(tag, ignore), Whole(buffer, length), from, ReceiveFlags(self),
+                         context);
+        },
+    .recvv =
+        [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t from, uint64_t tag,
+           uint64_t ignore, void* context) {
+          return Receive(self, Tagged(tag, ignore), {parts, count}, from, ReceiveFlags(self),
+                         context);
+        },
+    .recvmsg = ReceiveTagged,
+    .send =
+        [](fid_ep* self, const void* buffer, size_t length, void*, fi_addr_t to, uint64_t tag,
+           void* context) {
+          return Send(self, Tagged(tag), Whole(buffer, length), to, 0, TransmitFlags(self),
+                      context);
+        },
+    .sendv =
+        [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t to, uint64_t tag,
+           void* context) {
+          return Send(self, Tagged(tag), {parts, count}, to, 0, TransmitFlags(self), context);
+        },
+    .sendmsg =
+        [](fid_ep* self, const fi_msg_tagged* message, uint64_t flags) {
+          return Send(self, Tagged(message->tag), {message->msg_iov, message->iov_count},
+                      message->addr, message->data, TransmitFlags(self, flags), message->context);
+        },
+    .inject =
+        [](fid_ep* self, const void* buffer, size_t length, fi_addr_t to, uint64_t tag) {
+          return Send(self, Tagged(tag), Whole(buffer, length), to, 0, FI_INJECT, nullptr);
+        },
+    .senddata =
+        [](fid_ep* self, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
+           uint64_t tag, void* context) {
+          return Send(self, Tagged(tag), Whole(buffer, length), to, data,
+                      TransmitFlags(self) | FI_REMOTE_CQ_DATA, context);
+        },
+    .injectdata =
+        [](fid_ep* self, const void* buffer, size_t length, uint64_t data, fi_addr_t to,
+           uint64_t tag) {
+          return Send(self, Tagged(tag), Whole(buffer, length), to, data,
+                      FI_INJECT | FI_REMOTE_CQ_DATA, nullptr);
+        },
+};
+
+}  // namespace wharf::libfabric
