@@ -7,10 +7,18 @@ source "$(dirname "$0")/../../deploy/demo/node.sh"
 
 # The limits of a frame's put and of an inline message, and those in client/lib/thresholds.h.
 readonly thresholds=(4096 16384 65536 262144)
+declare -rA ping_pong_ports=([msg]=7500 [tagged]=7501)
 
 verify() {
   wharf-perf "$1" 192.0.2.2/perf --class gold --verify --wait sleep --json "${@:2}" |
     grep -q '"transport": "rc".*"verified": true' || fail "wharf-perf $* failed"
+}
+
+# ping_pong ARGUMENT...: libfabric's own test, at all its sizes, on the installed provider.
+ping_pong() {
+  FI_PROVIDER=wharf FI_PROVIDER_PATH=$(dirname "$(command -v wharfd)")/../lib/libfabric \
+    FI_WHARF_CLASS=gold fi_pingpong -e rdm -c -S all -I 1 "$@" | tail -n 1 | grep '^6m ' ||
+    fail "fi_pingpong $* failed"
 }
 
 send() {
@@ -35,7 +43,14 @@ send() {
     done
     verify atomic --memory "$memory" --count 100
   done
+
+  for mode in "${!ping_pong_ports[@]}"; do
+    barrier "$mode"
+    ping_pong -m "$mode" -P "${ping_pong_ports[$mode]}" 192.0.2.2
+  done
 }
+
+listens() { [[ -n $(ss -Hlt sport "$1") ]]; }
 
 receive() {
   start_listener /run/perf.log wharf-perf serve perf
@@ -47,6 +62,13 @@ receive() {
   echo "pulled $pulled bytes by RDMA read"
   ((pulled >= $(stat -c %s "$OUT/file"))) || fail "not all of the file went by RDMA read"
   barrier counted
+
+  for mode in "${!ping_pong_ports[@]}"; do
+    start /run/ping_pong.log ping_pong -m "$mode" -B "${ping_pong_ports[$mode]}"
+    await "${started[-1]}" /run/ping_pong.log listens "${ping_pong_ports[$mode]}"
+    barrier "$mode"
+    wait "${started[-1]}" || fail "$(</run/ping_pong.log)"
+  done
 }
 
 start_guest_node
