@@ -11,6 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
+import fabric
 import footprint
 import rows
 from beds import Side, Site
@@ -52,6 +53,7 @@ def _parse_arguments() -> argparse.Namespace:
     commands.add_parser("table", parents=[common, timing], help="latency, rate and bandwidth")
     sweep = commands.add_parser("sweep", parents=[common, timing], help="bandwidth by size")
     sweep.add_argument("--plot", type=Path, metavar="FILE", help="write an SVG here")
+    commands.add_parser("fabric", parents=[common, timing], help="libfabric and MPI on one node")
     idle = commands.add_parser("idle", parents=[common], help="an idle daemon's CPU share")
     idle.add_argument("--clients", type=int, default=100)
     idle.add_argument("--seconds", type=float, default=20)
@@ -99,6 +101,8 @@ def _describe(site: Site, runs: int) -> dict[str, str]:
 def _run_rows(site: Site, arguments: argparse.Namespace) -> bool:
     if arguments.command == "sweep":
         chosen = rows.select(rows.SWEEP, arguments.rows or ["*"])
+    elif arguments.command == "fabric":
+        chosen = rows.select(fabric.ROWS, arguments.rows or ["*"])
     else:
         chosen = rows.select(rows.TABLE + rows.FURTHER, arguments.rows) or rows.TABLE
     over_rc = [row for row in chosen if row.transport == "rc"]
@@ -108,7 +112,8 @@ def _run_rows(site: Site, arguments: argparse.Namespace) -> bool:
     setting = _describe(site, arguments.runs)
     emulated = [] if arguments.hosts else over_rc
     direct = [row for row in chosen if row not in emulated]
-    results = compare(site, direct, arguments.runs, arguments.seconds)
+    run = fabric.compare_fabric if arguments.command == "fabric" else compare
+    results = run(site, direct, arguments.runs, arguments.seconds)
     if emulated:
         setting["RC"] = "Soft-RoCE, between two emulated guests with one CPU each"
         results += compare_in_guests(site, emulated, arguments.runs, arguments.seconds)

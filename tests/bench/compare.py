@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
-from beds import Bed, Site, open_bed
+from beds import Site, open_bed
 from programs import Program, peers_of, wharf_perf
 from rows import Row
 
@@ -55,8 +55,8 @@ def _choose_count(program: Program, row: Row, seconds: float) -> int:
         count = min(fitting // 2, 1000 * count)
 
 
-def _measure(bed: Bed, row: Row, runs: int, seconds: float) -> Result:
-    programs: dict[str, Program] = {WHARF: partial(wharf_perf, bed, row), **peers_of(bed, row)}
+def measure(programs: dict[str, Program], row: Row, runs: int, seconds: float) -> Result:
+    print(f"measuring {row.name}", file=sys.stderr, flush=True)
     counts = {name: _choose_count(program, row, seconds) for name, program in programs.items()}
     samples: dict[str, list[float]] = {name: [] for name in programs}
     order = list(programs)
@@ -73,6 +73,7 @@ def compare(site: Site, rows: list[Row], runs: int, seconds: float) -> list[Resu
         with open_bed(site, transport) as bed:
             for row in rows:
                 if row.transport == transport:
-                    print(f"measuring {row.name}", file=sys.stderr, flush=True)
-                    results.append(_measure(bed, row, runs, seconds))
+                    wharf: Program = partial(wharf_perf, bed, row)
+                    programs = {WHARF: wharf, **peers_of(bed, row)}
+                    results.append(measure(programs, row, runs, seconds))
     return results
