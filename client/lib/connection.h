@@ -38,9 +38,13 @@ class Connection {
   // The daemon sees this even if a child process holds a copy of the socket.
   void Close();
 
-  // Throws Failure.
+  // Both throw Failure.
   template <typename Request>
-  Answer<typename Request::Answer> Call(const Request& request, const Extras& extras = {}) {
+  Answer<typename Request::Answer> Call(const Request& request) {
+    return Call(request, Extras());
+  }
+  template <typename Request>
+  Answer<typename Request::Answer> Call(const Request& request, const Extras& extras) {
     std::vector<Fd> fds;
     const Record reply = Exchange(MakeRecord(0, request, BytesOf(extras.text)), extras, fds);
     const auto body = reply.As<typename Request::Answer>();

@@ -45,7 +45,10 @@ class PeerMemory {
       const ExposedMemory* memory = FindWindow(key, segment_.revocations.load());
       wharf_status_t status = memory != nullptr ? access(*memory) : WHARF_OK;
       segment_.mapped_accesses.store(odd + 1, std::memory_order_release);
-      if (memory != nullptr || (status = MapWindow(key)) != WHARF_OK) {
+      if (memory == nullptr) {
+        status = MapWindow(key);
+      }
+      if (memory != nullptr || status != WHARF_OK) {
         return status;
       }
     }

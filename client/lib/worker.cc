@@ -34,6 +34,7 @@ Worker::Worker(Client& client, WorkerAttachment attachment, const WorkerOptions&
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it parses only records that it wrote itself.
 Worker::~Worker() {
   connector.UnlistenAll();
   outgoing_staging.RemoveRegions();

@@ -13,6 +13,7 @@ Node::Node(Reactor& reactor, PeerIdentity self, Dialer* dialer)
       registry_(reactor, *this, [this](uint64_t client) { RemoveClient(client); }),
       router_(reactor, *this, std::move(self), dialer) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): it looks up only ids that are listed.
 Node::~Node() {
   router_.Close();
   // Channels within the node outlive the daemon, so their workers must not hear of this.
