@@ -93,6 +93,9 @@ bool Worker::PumpStalled() {
 }
 
 int Worker::Wait(std::span<wharf_event_t> output, Duration timeout) {
+  const auto worth_polling = [this] {
+    return duplexes.MayHaveInput() || !stalled_channels.empty();
+  };
   std::optional<TimePoint> deadline;
   spinner_.Reset();
   for (uint32_t turn = 0;; ++turn) {
@@ -108,7 +111,7 @@ int Worker::Wait(std::span<wharf_event_t> output, Duration timeout) {
     }
     const Duration spin =
         spin_.value_or(Duration(segment().spin_ns.load(std::memory_order_relaxed)));
-    if (!worked_ && timeout > Duration::zero() && spinner_.Spin(spin) &&
+    if (!worked_ && timeout > Duration::zero() && spinner_.Spin(spin, worth_polling) &&
         spinner_.last_reading() < *deadline) {
       continue;
     }

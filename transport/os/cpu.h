@@ -1,4 +1,4 @@
-// Hints to the processor. Neither changes what a program does.
+// Hints to the processor. None changes what a program does.
 #ifndef WHARF_TRANSPORT_OS_CPU_H_
 #define WHARF_TRANSPORT_OS_CPU_H_
 
@@ -6,12 +6,22 @@
 
 namespace wharf {
 
-// Between polls. Polling flat out keeps taking a cache line back from the core that is writing it.
+// Between polls. Otherwise the core runs far ahead, keeps taking the line back from the core that
+// is writing it, and has to undo all those loads when it changes.
+inline void FinishLoads() {
+#if defined(__x86_64__)
+  __builtin_ia32_lfence();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+// The same, but it takes longer, and leaves the core to its other hardware thread.
 inline void Pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
+#else
+  FinishLoads();
 #endif
 }
 

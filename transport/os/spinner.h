@@ -3,6 +3,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 
@@ -15,34 +16,49 @@ namespace wharf {
 // wait. When it shares the core, what it waits for probably needs that core, so it yields.
 class Spinner {
  public:
+  enum class Awaits : uint8_t {
+    kAnyone,
+    kAnotherNode,  // No thread on this core can help, so the first yield is put off.
+  };
+
   // There was work: the next wait starts afresh.
-  void Reset() {
+  void Reset(Awaits awaits = Awaits::kAnyone) {
+    awaits_ = awaits;
     polls_ = 0;
     started_ = {};
   }
 
-  // Call after each poll that found nothing. Returns false once it has spun for `limit`.
+  // Call after each poll that found nothing. Returns false when it is time to sleep: it has
+  // spun for `limit`, or its core is crowded.
   bool Spin(Duration limit) {
+    return Spin(limit, [] { return true; });
+  }
+  // The same, but between yields it returns only once the much cheaper `ready()` holds.
+  template <typename Ready>
+  bool Spin(Duration limit, Ready ready) {
     if (limit <= Duration::zero()) {
       return false;
     }
-    if (eager_yields_ == 0 && ++polls_ % kPollsPerYield != 0) {
-      Pause();
-      return true;
+    while ((eager_yields_ == 0 || awaits_ == Awaits::kAnotherNode) &&
+           ++polls_ % kPollsPerYield != 0) {
+      if (polls_ < kQuickPolls) {
+        FinishLoads();
+      } else {
+        Pause();
+      }
+      if (ready()) {
+        return true;
+      }
     }
-    const TimePoint before = Clock::now();
+    awaits_ = Awaits::kAnyone;
+    const TimePoint now = Clock::now();
     if (started_ == TimePoint()) {
-      started_ = before;
-    } else if (before - started_ >= limit) {
+      started_ = now;
+    }
+    if (now - started_ >= limit || now < crowded_until_) {
       return false;
     }
-    sched_yield();
-    last_reading_ = Clock::now();
-    if (last_reading_ - before > kLoneYield) {
-      eager_yields_ = kEagerYields;
-    } else if (eager_yields_ != 0) {
-      --eager_yields_;
-    }
+    Yield(now);
     return true;
   }
 
@@ -51,16 +67,40 @@ class Spinner {
 
  private:
   static constexpr uint32_t kPollsPerYield = 128;
+  // About a round trip between two cores, of which a pause would be a fifth.
+  static constexpr uint32_t kQuickPolls = 64;
   // A yield that takes longer has run another thread.
   static constexpr Duration kLoneYield = std::chrono::nanoseconds(1200);
 
   // The scheduler often declines a yield though another thread wants the core.
   static constexpr uint32_t kEagerYields = 8;
 
+  // One that takes this long has met a thread that keeps the core for its whole time slice. Only a
+  // sleeper can get it back sooner, so the next yield waits many times as long.
+  static constexpr Duration kSliceYield = std::chrono::milliseconds(1);
+  static constexpr int kCrowdedFactor = 32;
+  static constexpr Duration kLongestCrowded = std::chrono::milliseconds(200);
+
+  void Yield(TimePoint now) {
+    sched_yield();
+    last_reading_ = Clock::now();
+    const Duration taken = last_reading_ - now;
+    if (taken > kSliceYield) {
+      crowded_until_ = last_reading_ + std::min(kCrowdedFactor * taken, kLongestCrowded);
+    }
+    if (taken > kLoneYield) {
+      eager_yields_ = kEagerYields;
+    } else if (eager_yields_ != 0) {
+      --eager_yields_;
+    }
+  }
+
+  Awaits awaits_ = Awaits::kAnyone;
   uint32_t polls_ = 0;
   uint32_t eager_yields_ = 0;  // While not zero, every poll yields.
   TimePoint started_;
   TimePoint last_reading_;
+  TimePoint crowded_until_;
 };
 
 }  // namespace wharf

@@ -23,6 +23,9 @@ class DuplexSet {
   // Polls each active duplex once, starting with a different one each time.
   bool Poll();
 
+  // Whether Poll() may find a record. If one is there, Poll() will start with it.
+  bool MayHaveInput();
+
   // Prepares to sleep. Returns the time by which to poll again, or nothing if there is work.
   std::optional<TimePoint> Arm();
   void Disarm();
@@ -132,11 +135,22 @@ class Duplex : private Watcher {
   TimePoint look_again_at_;  // See RingConsumer::Armed::kButLookAgain.
 };
 
+inline bool DuplexSet::MayHaveInput() {
+  for (size_t i = 0; i < active_.size(); ++i) {
+    if (active_[i]->has_input()) {
+      first_ = i;
+      return true;
+    }
+  }
+  return has_parked();
+}
+
 inline bool DuplexSet::Poll() {
   bool worked = false;
-  first_ = first_ + 1 < active_.size() ? first_ + 1 : 0;
+  const size_t first = first_;
+  first_ = first + 1 < active_.size() ? first + 1 : 0;
   // A callback may change the list. That can cost another duplex one turn, and no more.
-  for (size_t i = 0, at = first_; i < active_.size(); ++i, ++at) {
+  for (size_t i = 0, at = first; i < active_.size(); ++i, ++at) {
     at = at < active_.size() ? at : 0;
     worked |= active_[at]->Poll();
   }
