@@ -52,6 +52,7 @@ struct Flush {
 struct Notify {
   static constexpr RecordType kType = RecordType::kNotify;
   uint64_t immediate;
+  uint64_t length;  // Of the put.
   uint32_t endpoint;
   uint32_t reserved = 0;
 };

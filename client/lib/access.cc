@@ -165,7 +165,11 @@ class AccessOperation final : public Operation {
       return State::kDone;
     }
     const Endpoint& endpoint = *worker_.endpoints.Find(endpoint_);
-    if (!channel_.TrySend(MakeRecord(0, wire::Notify{*notification_, endpoint.peer_index}))) {
+    wire::Notify notify{.immediate = *notification_, .length = 0, .endpoint = endpoint.peer_index};
+    for (const Block& block : blocks_) {
+      notify.length += block.length;
+    }
+    if (!channel_.TrySend(MakeRecord(0, notify))) {
       return Obstacle::kPeer;
     }
     return State::kDone;

@@ -85,6 +85,7 @@ void OnNotify(Worker& worker, Channel& channel, wire::Notify notify) {
                                     worker.endpoints.IdOf(notify.endpoint));
     event.flags = WHARF_EVENT_HAS_IMMEDIATE;
     event.immediate = notify.immediate;
+    event.length = notify.length;
     worker.events.Push(event);
   }
 }

@@ -65,8 +65,13 @@ ssize_t Receive(fid_ep* self, const Space& space, Parts parts, fi_addr_t from, u
   return endpoint.Receive(from, flags | space.kind | FI_RECV, context, start);
 }
 
-// Where a claimed message is kept: a claim's context is a fi_context.
-void*& ClaimIn(void* context) { return static_cast<fi_context*>(context)->internal[0]; }
+// Kept in the claim's context, which is a fi_context.
+struct Claim {
+  wharf_message_t message;
+  wharf_endpoint_t endpoint;
+  uint64_t tag;
+  uint64_t length;
+};
 
 ssize_t Peek(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
   const Space space = Tagged(message.tag, message.ignore);
@@ -82,7 +87,8 @@ ssize_t Peek(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
     } else if ((flags & FI_DISCARD) != 0) {
       wharf_release(endpoint.worker(), found.message);
     } else if ((flags & FI_CLAIM) != 0) {
-      ClaimIn(message.context) = std::bit_cast<void*>(found.message);
+      *static_cast<fi_context*>(message.context) =
+          std::bit_cast<fi_context>(Claim{found.message, found.endpoint, found.tag, found.length});
     }
     endpoint.Complete(request, found);
     return WHARF_PENDING;
@@ -91,14 +97,20 @@ ssize_t Peek(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
 }
 
 ssize_t TakeClaimed(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
-  const auto claimed = std::bit_cast<wharf_message_t>(ClaimIn(message.context));
+  const auto claim = std::bit_cast<Claim>(*static_cast<fi_context*>(message.context));
   const auto start = [&](wharf_endpoint_t /*peer*/, Request& request) {
     if ((flags & FI_DISCARD) != 0) {
-      return wharf_release(endpoint.worker(), claimed);
+      wharf_event_t discarded{};
+      discarded.status = wharf_release(endpoint.worker(), claim.message);
+      discarded.endpoint = claim.endpoint;
+      discarded.tag = claim.tag;
+      discarded.length = claim.length;
+      endpoint.Complete(request, discarded);
+      return WHARF_PENDING;
     }
     request.capacity = LengthOf({message.msg_iov, message.iov_count});
-    return wharf_receive_claimed(endpoint.worker(), claimed, message.msg_iov, message.iov_count,
-                                 &request);
+    return wharf_receive_claimed(endpoint.worker(), claim.message, message.msg_iov,
+                                 message.iov_count, &request);
   };
   return endpoint.Receive(FI_ADDR_UNSPEC, flags, message.context, start);
 }

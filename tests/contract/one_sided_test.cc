@@ -176,6 +176,7 @@ TEST_P(OneSided, ANotificationFollowsAllEarlierData) {
     const Event notification = far_.AwaitNews(WHARF_EVENT_NOTIFICATION);
     EXPECT_TRUE(SameBytes(target, source));
     EXPECT_EQ(notification.immediate, UINT64_MAX - 1);
+    EXPECT_EQ(notification.length, 8);
     EXPECT_EQ(notification.endpoint, in_.id());
     EXPECT_EQ(notification.context, &context);
     EXPECT_EQ(put.Result(), WHARF_OK);

@@ -114,7 +114,7 @@ typedef enum wharf_event_type {
   WHARF_EVENT_ENDED = 19,
   /* An operation that answered WHARF_WOULD_BLOCK is worth another try. */
   WHARF_EVENT_WRITABLE = 20,
-  /* A put with WHARF_NOTIFY has landed here. `immediate` is its value. */
+  /* A put with WHARF_NOTIFY has landed here. `immediate` is its value, `length` its size. */
   WHARF_EVENT_NOTIFICATION = 21,
   /* Another worker has begun to use its paired endpoint with this one. `endpoint` is open. */
   WHARF_EVENT_PAIRED = 22,

@@ -154,7 +154,9 @@ TEST_P(Transfers, AMessageIsPeekedClaimedOrDiscarded) {
     EXPECT_EQ(Peek(1, FI_DISCARD).len, size);
     EXPECT_EQ(Peek(2, FI_CLAIM).tag, 2);
     Post(0, {}, FI_CLAIM | FI_DISCARD);
-    EXPECT_EQ(Received().err, 0);
+    const Result discarded = Received();
+    EXPECT_EQ(discarded.err, 0);
+    EXPECT_EQ(discarded.tag, 2);
     EXPECT_EQ(Peek(3, FI_CLAIM).len, size);
     Post(3, {}, FI_PEEK);
     EXPECT_EQ(Received().err, FI_ENOMSG);
@@ -253,10 +255,11 @@ TEST_P(Transfers, InjectedWritesAreCopiedAndTheirDataCompletesAtTheTarget) {
     std::copy_n(&expected[offset], kSize, data.begin());
     Must(Retry([&] { return fi_inject_write(a_.ep(), data.data(), kSize, to_b_, offset, 1); }));
   }
-  Must(fi_inject_writedata(a_.ep(), nullptr, 0, 99, to_b_, 0, 1));
+  Must(fi_inject_writedata(a_.ep(), expected.data(), 3, 99, to_b_, 0, 1));
   const Result landed = Received();
   EXPECT_EQ(landed.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
   EXPECT_EQ(landed.data, 99);
+  EXPECT_EQ(landed.len, 3);
   EXPECT_TRUE(SameBytes(memory, expected));
   EXPECT_TRUE(IsEmpty(a_.tx));
 }
