@@ -12,7 +12,7 @@ declare -A groups=(
   [test]="iproute2 jq libfabric-bin libopenmpi-dev libxml2-utils netpipe-openmpi procps"
   [guest]="busybox-static cpio ibverbs-providers ibverbs-utils iproute2 jq kmod libfabric-bin
     qemu-system-x86 rdma-core tcpdump xz-utils"
-  [lint]="clang-format-19 clang-tidy-19 git jq shellcheck"
+  [lint]="clang-format-19 clang-tidy-22 git jq libucx-dev shellcheck"
 )
 
 wanted=()

@@ -54,7 +54,7 @@ tidy() {
   deploy/compile_commands.sh || return
   mapfile -t units < <(jq -r '.[].file | select(endswith(".unit.cc"))' compile_commands.json)
   for source; do grep -lF "\"$source\"" "${units[@]}" || echo "$source"; done | sort -u |
-    xargs -n 1 -P "$(nproc)" clang-tidy-19 --quiet -p . --config-file=.clang-tidy \
+    xargs -n 1 -P "$(nproc)" clang-tidy-22 --quiet -p . --config-file=.clang-tidy \
       --extra-arg=-fno-caret-diagnostics
 }
 
