@@ -24,19 +24,17 @@ class Result:
         return median(self.samples[program])
 
     @property
-    def best_peer(self) -> str | None:
-        return min((name for name in self.samples if name != WHARF), key=self.seconds, default=None)
+    def best_peer(self) -> str:
+        return min((name for name in self.samples if name != WHARF), key=self.seconds)
 
     @property
-    def ratio(self) -> float | None:
+    def ratio(self) -> float:
         """Wharf's figure over the best peer's."""
-        if self.best_peer is None:
-            return None
         time_ratio = self.seconds(WHARF) / self.seconds(self.best_peer)
         return time_ratio if self.row.is_time else 1 / time_ratio
 
     def reaches(self, target: float | None) -> bool | None:
-        if target is None or self.ratio is None:
+        if target is None:
             return None
         return self.ratio <= target if self.row.is_time else self.ratio >= target
 

@@ -7,7 +7,9 @@ ucx_perftest also prints figures for its last interval. A latency is half a roun
 import csv
 import json
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from beds import Bed, Side
 from hosts import Argv, BenchError
@@ -25,6 +27,8 @@ _UCX_TESTS = {
     "atomic": "ucp_fadd",
 }
 _UCX_DEFAULT_WINDOW = 32
+# Each takes descriptors, of which a process often gets 1,024.
+_MAX_UCX_CONNECTIONS = 400
 
 
 def _window(row: Row) -> int:
@@ -45,6 +49,10 @@ def wharf_perf(bed: Bed, row: Row, count: int) -> float:
     report = json.loads(bed.client.host.run(command))
     if report["transport"] != row.transport:
         raise BenchError(f"{row.name} ran over {report['transport']}")
+    return _seconds_in_report(row, report)
+
+
+def _seconds_in_report(row: Row, report: dict[str, float]) -> float:
     if row.test == "latency":
         return float(report["mean_ns"]) / 1e9
     if row.test == "first-message":
@@ -79,14 +87,34 @@ def _ucx_environment(bed: Bed, side: Side) -> dict[str, str]:
     return environment
 
 
-def ucx_perftest(bed: Bed, row: Row, window: int, count: int) -> float:
+def _ucx_prefix(bed: Bed) -> Path:
     if bed.site.ucx is None:
         raise BenchError(
             "give --ucx DIR, such as from: micromamba create -p DIR -c conda-forge ucx=1.22"
         )
+    return bed.site.ucx
+
+
+def ucx_connect(bed: Bed, row: Row, count: int) -> float:
+    ucx = _ucx_prefix(bed)
+    source = Path(__file__).with_name("ucx_connect.c").read_text()
+    flags = ["-O2", f"-I{ucx}/include", f"-L{ucx}/lib", f"-Wl,-rpath,{ucx}/lib", "-lucp"]
+    count = 1 if row.test == "first-message" else min(count, _MAX_UCX_CONNECTIONS)
+    with ExitStack() as stack:
+        environments = {}
+        for side in bed.server, bed.client:
+            built = stack.enter_context(side.host.scratch_directory())
+            side.host.write(built / "main.c", source)
+            side.host.run(["cc", built / "main.c", "-o", built / "ucx_connect", *flags])
+            environments[side] = _ucx_environment(bed, side) | {"PATH": f"{built}:/usr/bin"}
+        output = _run_pair(bed, ["ucx_connect", count], environments.__getitem__)
+    return _seconds_in_report(row, json.loads(output.splitlines()[-1]))
+
+
+def ucx_perftest(bed: Bed, row: Row, window: int, count: int) -> float:
     warm_up = max(1, min(count // 10, 10_000))  # As in wharf-perf.
     argv: Argv = [
-        *(bed.site.ucx / "bin/ucx_perftest", "-f", "-v", "-t", _UCX_TESTS[row.test]),
+        *(_ucx_prefix(bed) / "bin/ucx_perftest", "-f", "-v", "-t", _UCX_TESTS[row.test]),
         *("-s", row.size, "-n", count, "-w", warm_up, "-O", window),
         *(("-I", "-E", "sleep") if row.wait == "sleep" else ()),
     ]
@@ -120,8 +148,8 @@ def ib_read_bw(bed: Bed, row: Row, count: int) -> float:
 
 def peers_of(bed: Bed, row: Row) -> dict[str, Program]:
     """UCX runs both with its own default window and with Wharf's, and the better one counts."""
-    if row.peer is None:
-        return {}
+    if row.peer == "ucx_connect":
+        return {row.peer: partial(ucx_connect, bed, row)}
     if row.peer == "ib_read_bw":
         return {row.peer: partial(ib_read_bw, bed, row)}
     windows = {_window(row)} if row.is_time else {_UCX_DEFAULT_WINDOW, _window(row)}

@@ -21,7 +21,7 @@ class Row:
     size: int = 8
     memory: Literal["heap", "region"] = "heap"
     wait: Literal["spin", "sleep"] = "spin"
-    peer: Literal["ucx_perftest", "ib_read_bw"] | None = "ucx_perftest"
+    peer: Literal["ucx_perftest", "ucx_connect", "ib_read_bw"] = "ucx_perftest"
     # Wharf's figure over the peer's.
     must_reach: float | None = None
     goal: float | None = None
@@ -44,9 +44,8 @@ TABLE = [
     Row("tcp-rate", "tcp", "rate", must_reach=20, goal=50),
     Row("tcp-region", "tcp", "bandwidth", MIB, "region", must_reach=2, goal=3.5),
     Row("tcp-latency", "tcp", "latency", must_reach=1.75, goal=1),
-    # ucx_perftest does not time connecting.
-    Row("tcp-first-message", "tcp", "first-message", peer=None),
-    Row("tcp-connect", "tcp", "connect", peer=None),
+    Row("tcp-first-message", "tcp", "first-message", peer="ucx_connect", must_reach=0.2, goal=0.05),
+    Row("tcp-connect", "tcp", "connect", peer="ucx_connect", must_reach=0.25, goal=0.08),
     Row("rc-rate", "rc", "rate", must_reach=10, goal=30),
     Row("rc-region", "rc", "bandwidth", MIB, "region", peer="ib_read_bw", must_reach=0.9, goal=1),
 ]

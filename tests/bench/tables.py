@@ -55,9 +55,9 @@ def to_markdown(results: list[Result], setting: dict[str, str]) -> str:
             result.row.name,
             size_text(result.row.size),
             _figure_text(result, WHARF),
-            _figure_text(result, peer) if peer else "",
-            f"`{peer}`" if peer else "none times this",
-            "" if result.ratio is None else f"{result.ratio:.2f}x",
+            _figure_text(result, peer),
+            f"`{peer}`",
+            f"{result.ratio:.2f}x",
             _target_text(result, result.row.must_reach),
             _target_text(result, result.row.goal),
         ]
