@@ -2,10 +2,12 @@
 #define WHARF_TRANSPORT_OS_SPINNER_H_
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 #include "transport/os/clock.h"
 #include "transport/os/cpu.h"
@@ -69,14 +71,11 @@ class Spinner {
   static constexpr uint32_t kPollsPerYield = 128;
   // About a round trip between two cores, of which a pause would be a fifth.
   static constexpr uint32_t kQuickPolls = 64;
-  // A yield that takes longer has run another thread.
-  static constexpr Duration kLoneYield = std::chrono::nanoseconds(1200);
+  // After this many, it asks the kernel again whether another thread has had the core.
+  static constexpr uint32_t kEagerYields = 16;
 
-  // The scheduler often declines a yield though another thread wants the core.
-  static constexpr uint32_t kEagerYields = 8;
-
-  // One that takes this long has met a thread that keeps the core for its whole time slice. Only a
-  // sleeper can get it back sooner, so the next yield waits many times as long.
+  // A yield that takes this long has met a thread that keeps the core for its whole time slice.
+  // Only a sleeper can get it back sooner, so the next yield waits many times as long.
   static constexpr Duration kSliceYield = std::chrono::milliseconds(1);
   static constexpr int kCrowdedFactor = 32;
   static constexpr Duration kLongestCrowded = std::chrono::milliseconds(200);
@@ -88,16 +87,19 @@ class Spinner {
     if (taken > kSliceYield) {
       crowded_until_ = last_reading_ + std::min(kCrowdedFactor * taken, kLongestCrowded);
     }
-    if (taken > kLoneYield) {
-      eager_yields_ = kEagerYields;
-    } else if (eager_yields_ != 0) {
-      --eager_yields_;
+    if (eager_yields_ == 0 || --eager_yields_ == 0) {
+      rusage usage{};
+      getrusage(RUSAGE_THREAD, &usage);
+      if (std::exchange(switches_, usage.ru_nivcsw) != usage.ru_nivcsw) {
+        eager_yields_ = kEagerYields;
+      }
     }
   }
 
   Awaits awaits_ = Awaits::kAnyone;
   uint32_t polls_ = 0;
   uint32_t eager_yields_ = 0;  // While not zero, every poll yields.
+  int64_t switches_ = 0;
   TimePoint started_;
   TimePoint last_reading_;
   TimePoint crowded_until_;
