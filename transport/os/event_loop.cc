@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "transport/os/wakeup.h"
+
 namespace wharf {
 
 EventLoop::EventLoop() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
@@ -46,9 +48,12 @@ bool EventLoop::Arm() {
 }
 
 bool EventLoop::Dispatch(Duration timeout) {
-  const timespec limit = ToTimespec(timeout);
-  const int count = epoll_pwait2(epoll_.get(), ready_.data(), static_cast<int>(ready_.size()),
-                                 timeout == Duration::max() ? nullptr : &limit, nullptr);
+  // epoll_wait() counts in milliseconds, and Valgrind lacks epoll_pwait2().
+  if (timeout != Duration::zero() && timeout != Duration::max()) {
+    Await(epoll_.get(), POLLIN, After(Clock::now(), timeout));
+  }
+  const int count = epoll_wait(epoll_.get(), ready_.data(), static_cast<int>(ready_.size()),
+                               timeout == Duration::max() ? -1 : 0);
   ready_count_ = static_cast<size_t>(std::max(count, 0));
   for (const epoll_event& event : std::span(ready_).first(ready_count_)) {
     if (event.data.ptr != nullptr) {

@@ -35,11 +35,10 @@ inline Fd WatchProcess(pid_t pid) { return Fd(static_cast<int>(syscall(SYS_pidfd
 
 // Waits, through signals, for one of the events or a hang-up. Returns false at the deadline.
 inline bool AwaitAny(std::span<pollfd> fds, TimePoint deadline) {
-  using std::chrono::milliseconds;
   for (;;) {
-    const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-    const auto slice = std::clamp(left, milliseconds(0), milliseconds(60'000));
-    if (poll(fds.data(), fds.size(), static_cast<int>(slice.count())) > 0) {
+    const timespec left = ToTimespec(std::max(deadline - Clock::now(), Duration::zero()));
+    if (ppoll(fds.data(), fds.size(), deadline == TimePoint::max() ? nullptr : &left, nullptr) >
+        0) {
       return true;
     }
     if (Clock::now() >= deadline) {
