@@ -12,8 +12,8 @@ wharf_library(
     ],
 )
 
-wharf_binary(
-    name = "wharfd",
+wharf_library(
+    name = "main",
     srcs = [
         "daemon.cc",
         "daemon.h",
@@ -21,7 +21,7 @@ wharf_binary(
         "logging.h",
         "main.cc",
     ],
-    visibility = ["//visibility:public"],
+    visibility = ["//tests/softnic:__pkg__"],
     deps = [
         ":directories",
         "//daemon/config",
@@ -39,5 +39,15 @@ wharf_binary(
         "@system//:grpc",
         "@system//:spdlog",
         "@system//:systemd",
+    ],
+    alwayslink = True,
+)
+
+wharf_binary(
+    name = "wharfd",
+    visibility = ["//visibility:public"],
+    deps = [
+        ":main",
+        "//transport/verbs:system",
     ],
 )

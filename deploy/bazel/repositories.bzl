@@ -26,7 +26,7 @@ _LIBRARIES = {
     "grpc": ["grpc++", "protobuf"],
     "gtest": ["gmock"],
     "gtest_main": ["gmock_main"],
-    "ibverbs": ["libibverbs"],
+    "ibverbs": ["libefa", "libibverbs", "libmlx5"],
     "libfabric": ["libfabric"],
     "libnl": ["libnl-route-3.0"],
     "openssl": ["openssl"],

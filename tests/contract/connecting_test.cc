@@ -114,12 +114,11 @@ TEST_P(Connecting, ANameThatHasMovedDoesNotWaitForItsLastOwner) {
 
 TEST_P(Connecting, AQueryNamesTheTransportClassAndPeer) {
   const Connection gold = Connect(near_, far_, {.traffic_class = "gold"});
-  const char* transport = GetParam() == Bed::kRc ? "rc" : GetParam() == Bed::kTcp ? "tcp" : "shm";
   for (const auto& [end, peer] : {std::pair(gold.out, &far_), std::pair(gold.in, &near_)}) {
     const std::string peer_address = (*peer)->address();
     const wharf_endpoint_info_t info = end.ref().Query();
     EXPECT_EQ(info.status, WHARF_OK);
-    EXPECT_STREQ(info.transport, transport);
+    EXPECT_EQ(info.transport, transport());
     EXPECT_STREQ(info.traffic_class, "gold");
     EXPECT_EQ(info.peer_address, peer_address);
     EXPECT_EQ(info.shares_memory != 0, shares_memory());

@@ -19,7 +19,24 @@
 namespace wharf::test {
 namespace {
 
-const char* RcHost() { return std::getenv("WHARF_TEST_RC_HOST"); }
+std::string Variable(const char* name, const char* otherwise = "") {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
+NodeOptions OptionsOf(Bed bed) {
+  NodeOptions options;
+  if (bed == Bed::kRdma) {
+    options.host = Variable("WHARF_TEST_RDMA_HOST");
+  } else if (bed == Bed::kSoftnic) {
+    options.softnic = Variable("WHARF_TEST_SOFTNIC", "roce");
+  } else {
+    return options;
+  }
+  options.transport = Variable("WHARF_TEST_TRANSPORT", "rc");
+  options.policy += Variable("WHARF_TEST_POLICY");
+  return options;
+}
 
 // Starts a bed's daemons when its first test needs them.
 class Daemons : public testing::Environment {
@@ -33,15 +50,11 @@ class Daemons : public testing::Environment {
   }
 
  private:
-  static bool IsPair(Bed bed) { return bed == Bed::kTcp || bed == Bed::kRc; }
+  static bool IsPair(Bed bed) { return bed != Bed::kShared && bed != Bed::kIsolated; }
 
   Node& Single(Bed bed) { return singles_[bed]; }
 
-  NodePair& Pair(Bed bed) {
-    const NodeOptions options =
-        bed == Bed::kRc ? NodeOptions{.host = RcHost(), .transport = "rc"} : NodeOptions{};
-    return pairs_.try_emplace(bed, options).first->second;
-  }
+  NodePair& Pair(Bed bed) { return pairs_.try_emplace(bed, OptionsOf(bed)).first->second; }
 
   std::map<Bed, Node> singles_;
   std::map<Bed, NodePair> pairs_;
@@ -76,15 +89,18 @@ TestClient Attach(Bed bed, const Node& node) {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, Bed bed) {
-  constexpr const char* kNames[] = {"Shared", "Isolated", "Tcp", "Rc"};
+  constexpr const char* kNames[] = {"Shared", "Isolated", "Tcp", "Rdma", "Softnic"};
   return out << kNames[static_cast<size_t>(bed)];
 }
 
 std::vector<Bed> Beds() {
-  if (RcHost() != nullptr) {
-    return {Bed::kRc};
+  if (!Variable("WHARF_TEST_RDMA_HOST").empty()) {
+    return {Bed::kRdma};
   }
-  return {Bed::kShared, Bed::kIsolated, Bed::kTcp};
+  if (!Variable("WHARF_TEST_SOFTNIC").empty()) {
+    return {Bed::kSoftnic};
+  }
+  return {Bed::kShared, Bed::kIsolated, Bed::kTcp, Bed::kSoftnic};
 }
 
 std::vector<size_t> SizesAroundThresholds() {
@@ -108,7 +124,13 @@ void ContractTest::TearDown() {
   }
 }
 
-bool ContractTest::slow() const { return kSanitized || GetParam() == Bed::kRc; }
+std::string ContractTest::transport() const {
+  return on_one_node() ? "shm" : OptionsOf(GetParam()).transport;
+}
+
+bool ContractTest::slow() const {
+  return kSanitized || GetParam() == Bed::kRdma || GetParam() == Bed::kSoftnic;
+}
 
 size_t ContractTest::Scaled(size_t count) const {
   return slow() ? std::max<size_t>(count / 10, 1) : count;

@@ -1,6 +1,8 @@
 // The contract suite: what libwharf promises, tested in the same way on every bed.
 //
-// With $WHARF_TEST_RC_HOST set to the address of an RDMA device, it runs on the RC bed alone.
+// With $WHARF_TEST_RDMA_HOST set to the address of an RDMA device, it runs on that alone. With
+// $WHARF_TEST_SOFTNIC set to a kind of software NIC, it runs on that alone. On both,
+// $WHARF_TEST_TRANSPORT replaces RC, and $WHARF_TEST_POLICY is TOML for the daemons' config.
 #ifndef WHARF_TESTS_CONTRACT_CONTRACT_H_
 #define WHARF_TESTS_CONTRACT_CONTRACT_H_
 
@@ -25,7 +27,8 @@ enum class Bed {
   kShared,    // One node; its clients map each other's regions.
   kIsolated,  // One node; they may not.
   kTcp,
-  kRc,
+  kRdma,     // Two nodes on a real device.
+  kSoftnic,  // Two nodes on the software NIC.
 };
 std::ostream& operator<<(std::ostream& out, Bed bed);
 std::vector<Bed> Beds();
@@ -46,7 +49,10 @@ class ContractTest : public testing::TestWithParam<Bed> {
 
   bool on_one_node() const { return GetParam() == Bed::kShared || GetParam() == Bed::kIsolated; }
   bool shares_memory() const { return GetParam() == Bed::kShared; }
-  // The RC bed is an emulator.
+  std::string transport() const;
+  // Whether bulk data moves by RDMA read.
+  bool pulls() const { return transport() == "rc" || transport() == "dc"; }
+  // The RDMA beds are emulators.
   bool slow() const;
   // A count, cut down where running is slow.
   size_t Scaled(size_t count) const;

@@ -169,8 +169,8 @@ TEST_P(Regions, BulkDataBetweenThemTakesTheFewestCopiesAndOverRcNone) {
   EXPECT_EQ(near_->Query().bulk_bytes_copied + far_->Query().bulk_bytes_copied,
             shares_memory() ? kTotal : each_when_isolated);
   EXPECT_EQ(growth("bulk_bytes_copied"), each_when_isolated);
-  EXPECT_EQ(growth("bulk_bytes_carried"), GetParam() == Bed::kTcp ? kTotal : 0);
-  EXPECT_EQ(growth("bulk_bytes_read"), GetParam() == Bed::kRc ? kTotal : 0);
+  EXPECT_EQ(growth("bulk_bytes_carried"), !on_one_node() && !pulls() ? kTotal : 0);
+  EXPECT_EQ(growth("bulk_bytes_read"), pulls() ? kTotal : 0);
   EXPECT_LT(growth("inline_bytes_copied"), kTotal / 100);
 }
 

@@ -13,4 +13,4 @@ job=$(mktemp)
 trap 'rm -f "$job"' EXIT
 printf '%q ' "$suite" "${@:2}" >"$job"
 tests/guest/softroce.sh --timeout 480 --env "WHARF_TEST_PREFIX=$prefix" \
-  --env WHARF_TEST_RC_HOST=192.0.2.1 "$job"
+  --env WHARF_TEST_RDMA_HOST=192.0.2.1 "$job"

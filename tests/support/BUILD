@@ -34,6 +34,7 @@ wharf_library(
         "tsan_suppressions.txt",
         "//client/tools/wharfctl",
         "//daemon:wharfd",
+        "//tests/softnic:wharfd",
     ],
     deps = [
         ":system",

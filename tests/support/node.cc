@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <sstream>
@@ -17,6 +18,7 @@ namespace wharf::test {
 namespace {
 
 constexpr const char* kWharfd = "daemon/wharfd";
+constexpr const char* kSoftnicWharfd = "tests/softnic/wharfd";
 constexpr const char* kWharfctl = "client/tools/wharfctl/wharfctl";
 
 // Starts wharfd or wharfctl. Only these link gRPC, so only they get its suppressions.
@@ -70,6 +72,13 @@ Node::Node(const NodeOptions& options) {
            << "\ncredentials = " << std::quoted(options.credentials) << "\ntransports = ["
            << std::quoted(options.transport) << "]\n";
   }
+  if (!options.softnic.empty()) {
+    static int nics = 0;
+    softnic_environment_ = {
+        {"WHARF_SOFTNIC_KIND", options.softnic},
+        {"WHARF_SOFTNIC_ADDRESS", "192.0.2." + std::to_string(1 + nics++ % 254)},
+        {"WHARF_SOFTNIC_DIRECTORY", std::filesystem::path(options.credentials).parent_path()}};
+  }
   WriteFile(config_file(), config.str() + options.policy);
   if (options.start) {
     Start();
@@ -85,8 +94,10 @@ Node::~Node() {
 }
 
 void Node::Start() {
-  daemon_ = SpawnProgram(kWharfd, {"--config", config_file(), "--runtime-dir", runtime_dir(),
-                                   "--state-dir", directory_ / "state"});
+  daemon_ = SpawnProgram(softnic_environment_.empty() ? kWharfd : kSoftnicWharfd,
+                         {"--config", config_file(), "--runtime-dir", runtime_dir(), "--state-dir",
+                          directory_ / "state"},
+                         {.environment = softnic_environment_});
   const std::string attach_socket = runtime_dir() + "/" + kAttachSocket;
   const bool settled = Eventually([&] {
     return daemon_->TryWait().has_value() ||

@@ -26,6 +26,9 @@ struct NodeOptions {
       "[policy.qos.classes.gold]\ndscp = 37\n"
       "[policy.qos.classes.bulk]\ndscp = 10\n";
   bool start = true;
+  // If set, the daemon runs on a software NIC of this kind, such as "roce" or "mlx5", which reaches
+  // those of the nodes with the same credentials.
+  std::string softnic{};
 };
 
 // Creates a cluster's credentials in the directory, and returns their path.
@@ -66,6 +69,7 @@ class Node {
 
   TempDir directory_;
   std::optional<PortPair> ports_;
+  std::map<std::string, std::string> softnic_environment_;
   std::optional<Process> daemon_;
 };
 

@@ -1,15 +1,30 @@
 load("//deploy/bazel:cc.bzl", "wharf_library")
 
+package(default_visibility = ["//transport:daemon_side"])
+
+# A program that uses this also links :system, or the model that takes its place in tests.
 wharf_library(
     name = "verbs",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["linux_host.cc"],
+    ),
     hdrs = glob(["*.h"]),
-    visibility = ["//transport:daemon_side"],
     deps = [
         "//transport:lane",
         "//transport/os",
         "@system//:absl",
-        "@system//:ibverbs",
         "@system//:spdlog",
     ],
+)
+
+wharf_library(
+    name = "system",
+    srcs = ["linux_host.cc"],
+    deps = [
+        ":verbs",
+        "@system//:ibverbs",
+        "@system//:libnl",
+    ],
+    alwayslink = True,
 )

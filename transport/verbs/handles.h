@@ -16,6 +16,7 @@ struct Release {
   void operator()(ibv_comp_channel* channel) const { ibv_destroy_comp_channel(channel); }
   void operator()(ibv_cq* cq) const { ibv_destroy_cq(cq); }
   void operator()(ibv_srq* srq) const { ibv_destroy_srq(srq); }
+  void operator()(ibv_ah* ah) const { ibv_destroy_ah(ah); }
   void operator()(ibv_qp* qp) const { ibv_destroy_qp(qp); }
 };
 

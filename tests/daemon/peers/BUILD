@@ -10,5 +10,6 @@ wharf_test(
         "//proto/credentials",
         "//tests/support:system",
         "//transport/tcp",
+        "//transport/verbs:system",
     ],
 )

@@ -1,13 +1,40 @@
-load("//deploy/bazel:cc.bzl", "wharf_test")
+load("//deploy/bazel:cc.bzl", "wharf_library", "wharf_test")
+load("//tests/support:copts.bzl", "UNOPTIMISED")
 
-wharf_test(
-    name = "verbs_test",
+# For whichever device the program finds, so that the model cannot drift from a real one.
+wharf_library(
+    name = "any_device",
+    testonly = True,
     srcs = [
         "path_test.cc",
         "rc_lane_test.cc",
+        "verbs_rules_test.cc",
     ],
+    hdrs = ["raw_nic.h"],
+    copts = UNOPTIMISED,
     deps = [
         "//tests/transport/contract",
         "//transport/verbs",
+    ],
+    alwayslink = True,
+)
+
+wharf_test(
+    name = "verbs_test",
+    srcs = ["linux_host_test.cc"],
+    deps = [
+        ":any_device",
+        "//transport/verbs:system",
+    ],
+)
+
+wharf_test(
+    name = "softnic_test",
+    srcs = ["model_rules_test.cc"],
+    copts = UNOPTIMISED,
+    deps = [
+        ":any_device",
+        "//tests/softnic",
+        "//tests/softnic:from_environment",
     ],
 )

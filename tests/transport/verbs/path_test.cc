@@ -102,9 +102,5 @@ TEST(PathTest, OnRoceTheDscpIsTheTopSixBitsOfTheTrafficClass) {
   EXPECT_EQ(vector.grh.traffic_class, 0x94);
 }
 
-TEST(PathTest, AsksTheKernelForTheSourceOfARoute) {
-  EXPECT_EQ(RouteSource(GidOf("127.0.0.9")), GidOf("127.0.0.1"));
-}
-
 }  // namespace
 }  // namespace wharf::verbs
