@@ -1,5 +1,6 @@
 #include "client/libfabric/completion_queue.h"
 
+#include <sched.h>
 #include <sys/epoll.h>
 
 #include <algorithm>
@@ -16,6 +17,9 @@ namespace {
 
 // How long a blocking read polls before it sleeps.
 constexpr Duration kSpin = std::chrono::microseconds(50);
+
+// Of the queues that this thread has read empty, the last that had something before. Only compared.
+thread_local const CompletionQueue* last_active = nullptr;
 
 CompletionQueue& Self(fid_cq* self) { return static_cast<CompletionQueue&>(*self); }
 
@@ -54,12 +58,14 @@ fi_ops_cq queue_table = {
 
 }  // namespace
 
-void Pace(bool restarts) {
+[[gnu::noinline]] void Pace(bool restarts) {
   thread_local Spinner spinner;
   if (restarts) {
     spinner.Reset();
-  } else {
-    spinner.Spin(Duration::max());
+  }
+  // It advises sleep on a crowded core, but these calls must not block.
+  if (!spinner.Spin(Duration::max())) {
+    sched_yield();
   }
 }
 
@@ -144,56 +150,73 @@ void CompletionQueue::Detach(Endpoint& endpoint) {
 }
 
 ssize_t CompletionQueue::Read(void* entries, size_t count, fi_addr_t* sources) {
-  bool had_work = false;
-  const ssize_t result = domain.Enter([&] {
-    const ssize_t taken = Take(entries, count, sources);
-    had_work = std::exchange(had_work_, taken != -FI_EAGAIN);
+  std::optional<bool> idle_after_work;
+  const ssize_t result = domain.Enter([&]() -> ssize_t {
+    // Programs read until there is no more, and only then act on what they got. To look at the
+    // rings again so soon would put a cache miss before each reply.
+    if (just_polled_ && empty() && count != 0) {
+      just_polled_ = false;
+      return -FI_EAGAIN;
+    }
+    const ssize_t taken = Take(entries, count, sources, ShouldLinger());
+    if (taken != -FI_EAGAIN) {
+      idle_reads_ = 0;
+    } else {
+      idle_after_work = idle_reads_++ == 0;
+    }
     return taken;
   });
-  // The first empty read tells a program that it has all, and it may have work to go on with.
-  if (result == -FI_EAGAIN) {
-    Pace(/*restarts=*/had_work);
+  if (idle_after_work) {
+    last_active = *idle_after_work ? this : last_active;
+    Pace(/*restarts=*/*idle_after_work);
   }
   return result;
 }
 
+// A thread that comes back to the queue that it has just emptied, and has found nothing elsewhere,
+// is probably waiting for a reply. It sees that a fifth sooner in libwharf's loop than in its own.
+inline bool CompletionQueue::ShouldLinger() const {
+  return idle_reads_ == 1 && last_active == this && endpoints_.size() == 1 && !domain.locks();
+}
+
 [[gnu::always_inline]] inline ssize_t CompletionQueue::Take(void* entries, size_t count,
-                                                            fi_addr_t* sources) {
+                                                            fi_addr_t* sources, bool lingers) {
   if (application_sleeps_) [[unlikely]] {
     application_sleeps_ = false;
     EndSleep();
   }
+  output_ = {static_cast<std::byte*>(entries), sources, std::min(count, batch_limit_), 0};
+  int error = 0;
   if (empty() || count == 0) {
-    // Programs read until there is no more, and only then act on what they got. To look at the
-    // rings again so soon would put a cache miss before each reply.
-    if (std::exchange(just_polled_, false) && count != 0) {
-      return -FI_EAGAIN;
-    }
     for (Endpoint* endpoint : endpoints_) {
-      if (const int error = endpoint->Progress(); error != 0) [[unlikely]] {
-        return error;
+      if (error = Guarded([&] { return endpoint->Progress(lingers); }); error != 0) [[unlikely]] {
+        break;
       }
     }
-    if (empty()) {
-      return -FI_EAGAIN;
-    }
-    just_polled_ = true;
+    just_polled_ = output_.stored != 0;
   }
-  if (completions_[next_].status != WHARF_OK) [[unlikely]] {
+  const ssize_t result = output_.stored != 0 ? output_.stored
+                         : !empty()          ? TakeKept()
+                         : error != 0        ? error
+                                             : -FI_EAGAIN;
+  output_.room = 0;
+  return result;
+}
+
+[[gnu::noinline]] void CompletionQueue::Keep(Completion completion) {
+  output_.room = 0;  // Nothing overtakes it.
+  completions_.push_back(completion);
+}
+
+[[gnu::noinline]] ssize_t CompletionQueue::TakeKept() {
+  if (completions_[next_].status != WHARF_OK) {
     return -FI_EAVAIL;
   }
-  count = std::min(count, batch_limit_);
-  size_t taken = 0;
-  for (; taken < count && !empty() && completions_[next_].status == WHARF_OK; ++taken) {
-    const Completion& completion = completions_[next_++];
-    std::memcpy(static_cast<std::byte*>(entries) + taken * entry_bytes_, &completion.entry,
-                entry_bytes_);
-    if (sources != nullptr) {
-      sources[taken] = completion.source;
-    }
+  while (output_.room != 0 && !empty() && completions_[next_].status == WHARF_OK) {
+    Emit(completions_[next_++]);
   }
   DropTaken();
-  return static_cast<ssize_t>(taken);
+  return output_.stored;
 }
 
 // Only once they are half of all, so that each completion is moved once at most on average.
@@ -234,10 +257,8 @@ ssize_t CompletionQueue::Await(void* entries, size_t count, fi_addr_t* sources, 
       timeout_ms < 0 ? TimePoint::max() : Clock::now() + std::chrono::milliseconds(timeout_ms);
   const uint64_t answered = signals_answered_;
   for (Spinner spinner;;) {
-    const ssize_t result = domain.Enter([&] {
-      just_polled_ = false;
-      return Take(entries, count, sources);
-    });
+    const ssize_t result =
+        domain.Enter([&] { return Take(entries, count, sources, /*lingers=*/false); });
     if (result != -FI_EAGAIN || (timeout_ms >= 0 && Clock::now() >= deadline)) {
       return result;
     }
@@ -267,6 +288,7 @@ int CompletionQueue::TryWait() {
     if (std::exchange(application_sleeps_, false)) {
       EndSleep();
     }
+    just_polled_ = false;
     const int result = BeginSleep();
     application_sleeps_ = result == 0;
     return result;
@@ -306,7 +328,7 @@ int CompletionQueue::BeginSleep() {
   return 0;
 }
 
-int CompletionQueue::EndSleep() {
+[[gnu::noinline]] int CompletionQueue::EndSleep() {
   domain.awaited.erase(std::ranges::find(domain.awaited, this));
   return 0;
 }

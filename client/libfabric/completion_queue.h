@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <vector>
 
@@ -27,7 +28,7 @@ struct Completion {
 };
 
 // For a call that answers -FI_EAGAIN, and so will be repeated. Yields now and then, and every time
-// if the thread shares its core. One that `restarts` the wait never does.
+// if the thread shares its core. The first after some work `restarts` the wait.
 void Pace(bool restarts);
 
 // Successes and errors, in one order. It grows as needed, and reading it empty makes progress.
@@ -49,8 +50,14 @@ class CompletionQueue final : public fid_cq {
 
   // ---- Inside Domain::Enter().
 
-  // The next completion, for the caller to assign.
-  Completion& Add() { return completions_.emplace_back(); }
+  // During a read, successes go straight into the caller's array. The rest wait here.
+  [[gnu::always_inline]] void Add(const Completion& completion) {
+    if (output_.room != 0 && completion.status == WHARF_OK) {
+      Emit(completion);
+    } else {
+      Keep(completion);
+    }
+  }
   // Both may be repeated. Attach() returns false if the worker's descriptor cannot be watched.
   bool Attach(Endpoint& endpoint);
   void Detach(Endpoint& endpoint);
@@ -64,10 +71,21 @@ class CompletionQueue final : public fid_cq {
     Wakeup wakeup;
   };
 
+  struct Output {
+    std::byte* entries = nullptr;
+    fi_addr_t* sources = nullptr;
+    size_t room = 0;
+    ssize_t stored = 0;
+  };
+
   CompletionQueue(Domain& domain, size_t entry_bytes, void* context);
   bool empty() const { return next_ == completions_.size(); }
   bool Watch(int fd);
-  ssize_t Take(void* entries, size_t count, fi_addr_t* sources);
+  void Emit(const Completion& completion);
+  void Keep(Completion completion);
+  bool ShouldLinger() const;
+  ssize_t Take(void* entries, size_t count, fi_addr_t* sources, bool lingers);
+  ssize_t TakeKept();
   void DropTaken();
   bool Arm();
   int BeginSleep();
@@ -75,9 +93,10 @@ class CompletionQueue final : public fid_cq {
 
   const size_t entry_bytes_;
   const size_t batch_limit_;
+  Output output_;  // It has room only inside Take().
   std::vector<Completion> completions_;
   size_t next_ = 0;
-  bool had_work_ = false;     // At the last read.
+  uint64_t idle_reads_ = 0;   // That polled in vain, since the last that found something.
   bool just_polled_ = false;  // With success, and no read has found the queue empty since.
   std::vector<Endpoint*> endpoints_;
 
@@ -87,6 +106,26 @@ class CompletionQueue final : public fid_cq {
   std::atomic<uint64_t> signals_ = 0;
   std::atomic<uint64_t> signals_answered_ = 0;
 };
+
+// Copies of a constant size, so that the entry need not be built in memory first.
+[[gnu::always_inline]] inline void CompletionQueue::Emit(const Completion& completion) {
+  std::byte* entry = output_.entries;
+  if (entry_bytes_ == sizeof(fi_cq_tagged_entry)) {
+    std::memcpy(entry, &completion.entry, sizeof(fi_cq_tagged_entry));
+  } else if (entry_bytes_ == sizeof(fi_cq_entry)) {
+    std::memcpy(entry, &completion.entry, sizeof(fi_cq_entry));
+  } else if (entry_bytes_ == sizeof(fi_cq_msg_entry)) {
+    std::memcpy(entry, &completion.entry, sizeof(fi_cq_msg_entry));
+  } else {
+    std::memcpy(entry, &completion.entry, sizeof(fi_cq_data_entry));
+  }
+  output_.entries = entry + entry_bytes_;
+  if (output_.sources != nullptr) {
+    *output_.sources++ = completion.source;
+  }
+  --output_.room;
+  ++output_.stored;
+}
 
 }  // namespace wharf::libfabric
 

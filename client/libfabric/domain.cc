@@ -92,7 +92,7 @@ int Domain::Open(fid_fabric* fabric, fi_info* info, fid_domain** out, void* cont
 
 Domain::Domain(Fabric& fabric, Client client, const fi_domain_attr& attributes, void* context)
     : fid_domain{MakeDescriptor<Domain>(FI_CLASS_DOMAIN, context), &domain_table, &memory_table},
-      locks_(attributes.threading != FI_THREAD_DOMAIN),
+      thread_safe_(attributes.threading != FI_THREAD_DOMAIN),
       fabric_(fabric),
       client_(std::move(client)),
       chooses_keys_((attributes.mr_mode & FI_MR_PROV_KEY) != 0),
@@ -109,7 +109,7 @@ int Domain::Close() {
 }
 
 // Any call on a worker undoes wharf_arm(), on which another thread's sleep relies.
-void Domain::RearmAwaited() {
+[[gnu::noinline]] void Domain::RearmAwaited() {
   for (CompletionQueue* queue : awaited) {
     queue->ArmOrWake();
   }

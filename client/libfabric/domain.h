@@ -2,6 +2,7 @@
 #define WHARF_CLIENT_LIBFABRIC_DOMAIN_H_
 
 #include <rdma/fi_domain.h>
+#include <sys/single_threaded.h>
 
 #include <cstdint>
 #include <memory>
@@ -26,21 +27,24 @@ class Domain final : public fid_domain {
   int Close();
 
   // Every call on one of the domain's objects runs inside this. It takes the domain's one lock,
-  // unless the application has promised to serialise its calls.
+  // unless the application has promised to serialise its calls, or has never had a second thread.
   template <typename Body>
   [[gnu::always_inline]] auto Enter(Body body) noexcept {
-    if (locks_) {
+    const bool locked = locks();
+    if (locked) {
       mutex_.lock();
     }
     const auto result = Guarded(body);
     if (!awaited.empty()) [[unlikely]] {
       RearmAwaited();
     }
-    if (locks_) {
+    if (locked) {
       mutex_.unlock();
     }
     return result;
   }
+
+  bool locks() const { return thread_safe_ && __libc_single_threaded == 0; }
 
   int Register(const fi_mr_attr& attributes, uint64_t flags, fid_mr** out);
   int Deregister(uint64_t key);
@@ -68,7 +72,7 @@ class Domain final : public fid_domain {
   void Revoke(uint64_t key);
   void RearmAwaited();
 
-  const bool locks_;
+  const bool thread_safe_;
   std::mutex mutex_;
   Fabric& fabric_;
   const Client client_;

@@ -213,13 +213,15 @@ ssize_t Endpoint::Cancel(void* context) {
 
 // Some programs take -FI_EAGAIN from an idle endpoint for an error. So the first transmission to a
 // peer waits a little for the daemons, which usually answer within a round trip.
-wharf_status_t Endpoint::Meet(Peers::Direction direction, fi_addr_t address) {
+[[gnu::noinline]] wharf_status_t Endpoint::Meet(Peers::Direction direction, fi_addr_t address) {
   const wharf_status_t status = peers_->Pair(direction, address);
   if (status == WHARF_OK && direction == Peers::Direction::kTo) {
     const TimePoint deadline = Clock::now() + kFirstSendPatience;
+    const wharf_endpoint_t peer = peers_->Find(direction, address);
     Duration left = kFirstSendPatience;
-    while (left > Duration::zero() && peers_->IsOpening(peers_->Find(direction, address)) &&
-           Progress(left) == 0) {
+    for (wharf_event_t event;
+         left > Duration::zero() && peers_->IsOpening(peer) &&
+         HandleAll(&event, wharf_wait(worker_, &event, 1, left.count())) == 0;) {
       left = deadline - Clock::now();
     }
   }
@@ -227,7 +229,7 @@ wharf_status_t Endpoint::Meet(Peers::Direction direction, fi_addr_t address) {
 }
 
 // Progress is what ends a shortage, and not every program reads its queue between two tries.
-ssize_t Endpoint::Refuse(wharf_status_t status) {
+[[gnu::noinline]] ssize_t Endpoint::Refuse(wharf_status_t status) {
   if (status != WHARF_WOULD_BLOCK) {
     LogWarning("starting an operation", wharf_status_string(status));
     return -ErrorOf(status);
@@ -236,31 +238,39 @@ ssize_t Endpoint::Refuse(wharf_status_t status) {
   return error != 0 ? error : -FI_EAGAIN;
 }
 
-int Endpoint::Progress(Duration timeout) {
+[[gnu::flatten]] int Endpoint::Progress(bool lingers) {
   std::array<wharf_event_t, kEventsPerProgress> events;
-  const int count = timeout == Duration::zero()
-                        ? wharf_progress(worker_, events.data(), kEventsPerProgress)
-                        : wharf_wait(worker_, events.data(), kEventsPerProgress, timeout.count());
+  // The shortest wait ends when libwharf first looks at the clock, and so never sleeps.
+  const int count = lingers ? wharf_wait(worker_, events.data(), kEventsPerProgress, 1)
+                            : wharf_progress(worker_, events.data(), kEventsPerProgress);
+  return HandleAll(events.data(), count);
+}
+
+// `count` is what libwharf returned.
+int Endpoint::HandleAll(const wharf_event_t* events, int count) {
   if (count < 0) [[unlikely]] {
     return Failed("making progress", static_cast<wharf_status_t>(count));
   }
-  for (const wharf_event_t& event : std::span(events).first(static_cast<size_t>(count))) {
-    Handle(event);
+  for (const wharf_event_t& event : std::span(events, static_cast<size_t>(count))) {
+    if (event.type == WHARF_EVENT_RECEIVE) [[likely]] {
+      Complete(*static_cast<Request*>(event.context), event);
+    } else {
+      Handle(event);
+    }
   }
   return 0;
 }
 
-void Endpoint::Handle(const wharf_event_t& event) {
+[[gnu::noinline]] void Endpoint::Handle(const wharf_event_t& event) {
   switch (event.type) {
     case WHARF_EVENT_SEND:
-    case WHARF_EVENT_RECEIVE:
     case WHARF_EVENT_PUT:
     case WHARF_EVENT_GET:
     case WHARF_EVENT_ATOMIC:
       return Complete(*static_cast<Request*>(event.context), event);
     case WHARF_EVENT_NOTIFICATION:
       if (rx_.enabled) {
-        Arrived(event, nullptr, FI_RMA | FI_REMOTE_WRITE);
+        rx_.queue->Add(Arrival(event, nullptr, FI_RMA | FI_REMOTE_WRITE));
       }
       return;
     case WHARF_EVENT_ENDED:
@@ -273,21 +283,18 @@ void Endpoint::Handle(const wharf_event_t& event) {
   }
 }
 
-void Endpoint::Departed(CompletionQueue& queue, const Request& request, wharf_status_t status) {
-  queue.Add() = {.entry = {request.context, request.flags & kKindFlags, 0, nullptr, 0, 0},
-                 .status = status};
+void Endpoint::Departed(CompletionQueue& queue, void* context, uint64_t flags,
+                        wharf_status_t status) {
+  queue.Add({.entry = {context, flags & kKindFlags, 0, nullptr, 0, 0}, .status = status});
 }
 
-inline Completion& Endpoint::Arrived(const wharf_event_t& event, void* context, uint64_t flags) {
+Completion Endpoint::Arrival(const wharf_event_t& event, void* context, uint64_t flags) {
   flags |= (event.flags & WHARF_EVENT_HAS_IMMEDIATE) != 0 ? FI_REMOTE_CQ_DATA : 0;
-  const fi_addr_t source =
-      (caps_ & FI_SOURCE) != 0 ? peers_->AddressOf(event.endpoint) : FI_ADDR_NOTAVAIL;
-  return rx_.queue->Add() = {
-             .entry = {context, flags, event.length, nullptr, event.immediate,
-                       event.tag & ~kUntagged},
-             .source = source,
-             .status = event.status,
-         };
+  return {
+      .entry = {context, flags, event.length, nullptr, event.immediate, event.tag & ~kUntagged},
+      .source = (caps_ & FI_SOURCE) != 0 ? peers_->AddressOf(event.endpoint) : FI_ADDR_NOTAVAIL,
+      .status = event.status,
+  };
 }
 
 void Endpoint::Complete(Request& request, const wharf_event_t& event) {
@@ -295,13 +302,14 @@ void Endpoint::Complete(Request& request, const wharf_event_t& event) {
   if ((request.flags & FI_COMPLETION) == 0 && event.status == WHARF_OK) {
     // Only an error is reported unasked.
   } else if ((kind & FI_RECV) == 0) {
-    Departed(*tx_.queue, request, event.status);
+    Departed(*tx_.queue, request.context, kind, event.status);
+  } else if (event.status != WHARF_ERR_TRUNCATED) [[likely]] {
+    rx_.queue->Add(Arrival(event, request.context, kind));
   } else {
-    Completion& completion = Arrived(event, request.context, kind);
-    if (event.status == WHARF_ERR_TRUNCATED) [[unlikely]] {
-      completion.entry.len = request.capacity;
-      completion.truncated_bytes = event.length - request.capacity;
-    }
+    Completion truncated = Arrival(event, request.context, kind);
+    truncated.entry.len = request.capacity;
+    truncated.truncated_bytes = event.length - request.capacity;
+    rx_.queue->Add(truncated);
   }
   requests_.Give(request);
 }

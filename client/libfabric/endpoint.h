@@ -48,24 +48,31 @@ class Endpoint final : public fid_ep {
   // its context, and see to its completion.
   template <typename Start>
   ssize_t Transmit(fi_addr_t to, uint64_t flags, void* context, Start start) {
-    const ssize_t result =
-        domain_.Enter([&] { return Begin(tx_, Peers::Direction::kTo, to, flags, context, start); });
-    if (result == -FI_EAGAIN) [[unlikely]] {
-      Pace(/*restarts=*/false);
-    }
-    return result;
+    return ToPeer(to, flags,
+                  [&](wharf_endpoint_t peer) { return Begin(tx_, peer, flags, context, start); });
   }
   template <typename Start>
   ssize_t Receive(fi_addr_t from, uint64_t flags, void* context, Start start) {
     const fi_addr_t source = (caps_ & FI_DIRECTED_RECV) != 0 ? from : FI_ADDR_UNSPEC;
-    return domain_.Enter(
-        [&] { return Begin(rx_, Peers::Direction::kFrom, source, flags, context, start); });
+    return WithPeer(rx_, Peers::Direction::kFrom, source, flags,
+                    [&](wharf_endpoint_t peer) { return Begin(rx_, peer, flags, context, start); });
+  }
+  // The same for `send(peer)`, a call that is never pending.
+  template <typename Send>
+  ssize_t TransmitAtOnce(fi_addr_t to, uint64_t flags, void* context, Send send) {
+    return ToPeer(to, flags, [&](wharf_endpoint_t peer) {
+      const wharf_status_t status = send(peer);
+      if (status == WHARF_OK && (flags & FI_COMPLETION) != 0) {
+        Departed(*tx_.queue, context, flags, WHARF_OK);
+      }
+      return status;
+    });
   }
 
   // ---- Inside Domain::Enter().
 
-  // With a timeout, waits for an event.
-  int Progress(Duration timeout = {});
+  // If it `lingers`, it polls for a microsecond or two until there is an event.
+  int Progress(bool lingers = false);
   // Ends a request, as its event does.
   void Complete(Request& request, const wharf_event_t& event);
 
@@ -75,40 +82,60 @@ class Endpoint final : public fid_ep {
 
   Endpoint(Domain& domain, const fi_info& info, void* context);
 
-  template <typename Start>
-  ssize_t Begin(const Side& side, Peers::Direction direction, fi_addr_t address, uint64_t flags,
-                void* context, Start start) {
-    if (!side.enabled || (flags & kUnsupportedFlags) != 0) [[unlikely]] {
-      return side.enabled ? -FI_EBADFLAGS : -FI_EOPBADSTATE;
-    }
-    wharf_endpoint_t peer = WHARF_ANY_ENDPOINT;
-    if (direction == Peers::Direction::kTo || address != FI_ADDR_UNSPEC) {
-      while ((peer = peers_->Find(direction, address)) == 0) [[unlikely]] {
-        if (const wharf_status_t status = Meet(direction, address); status != WHARF_OK) {
-          return Refuse(status);
+  // Runs `body(peer)`, which returns a Wharf status, inside the domain.
+  template <typename Body>
+  ssize_t WithPeer(const Side& side, Peers::Direction direction, fi_addr_t address, uint64_t flags,
+                   Body body) {
+    return domain_.Enter([&]() -> ssize_t {
+      if (!side.enabled || (flags & kUnsupportedFlags) != 0) [[unlikely]] {
+        return side.enabled ? -FI_EBADFLAGS : -FI_EOPBADSTATE;
+      }
+      wharf_endpoint_t peer = WHARF_ANY_ENDPOINT;
+      if (direction == Peers::Direction::kTo || address != FI_ADDR_UNSPEC) {
+        while ((peer = peers_->Find(direction, address)) == 0) [[unlikely]] {
+          if (const wharf_status_t status = Meet(direction, address); status != WHARF_OK) {
+            return Refuse(status);
+          }
         }
       }
+      const wharf_status_t status = body(peer);
+      return status == WHARF_OK || status == WHARF_PENDING ? 0 : Refuse(status);
+    });
+  }
+
+  template <typename Body>
+  ssize_t ToPeer(fi_addr_t to, uint64_t flags, Body body) {
+    const ssize_t result = WithPeer(tx_, Peers::Direction::kTo, to, flags, body);
+    if (result == -FI_EAGAIN) [[unlikely]] {
+      Pace(/*restarts=*/false);
     }
+    return result;
+  }
+
+  template <typename Start>
+  wharf_status_t Begin(const Side& side, wharf_endpoint_t peer, uint64_t flags, void* context,
+                       Start start) {
     Request& request = requests_.Take(context, flags & (kKindFlags | FI_COMPLETION));
     const wharf_status_t status = start(peer, request);
-    if (status == WHARF_PENDING) {
-      return 0;
+    if (status != WHARF_PENDING) {
+      requests_.Give(request);
+      if (status == WHARF_OK && (flags & FI_COMPLETION) != 0) {
+        Departed(*side.queue, context, flags, WHARF_OK);
+      }
     }
-    if (status == WHARF_OK && (flags & FI_COMPLETION) != 0) {
-      Departed(*side.queue, request, WHARF_OK);
-    }
-    requests_.Give(request);
-    return status == WHARF_OK ? 0 : Refuse(status);
+    return status;
   }
 
   wharf_status_t Meet(Peers::Direction direction, fi_addr_t address);
   ssize_t Refuse(wharf_status_t status);
   int BindQueue(CompletionQueue& queue, uint64_t flags);
   int Enable();
+  int HandleAll(const wharf_event_t* events, int count);
   void Handle(const wharf_event_t& event);
-  // These add a completion: with nothing but a result, and with a message's description.
-  static void Departed(CompletionQueue& queue, const Request& request, wharf_status_t status);
-  Completion& Arrived(const wharf_event_t& event, void* context, uint64_t flags);
+  // A completion with nothing but a result, and one with a message's description.
+  static void Departed(CompletionQueue& queue, void* context, uint64_t flags,
+                       wharf_status_t status);
+  Completion Arrival(const wharf_event_t& event, void* context, uint64_t flags);
 
   Domain& domain_;
   const uint64_t caps_;

@@ -22,18 +22,22 @@ Space Tagged(uint64_t tag, uint64_t ignore = 0) {
   return {FI_TAGGED, tag & ~kUntagged, ~ignore | kUntagged};
 }
 
-ssize_t Send(fid_ep* self, const Space& space, Parts parts, fi_addr_t to, uint64_t data,
-             uint64_t flags, void* context) {
-  if ((flags & FI_INJECT) != 0 && LengthOf(parts) > kInjectBytes) {
-    return -FI_EMSGSIZE;
-  }
-  const wharf_send_options_t options = {
-      .size = sizeof options,
+wharf_send_options_t OptionsFor(uint64_t flags, uint64_t data) {
+  return {
+      .size = sizeof(wharf_send_options_t),
       .flags = ((flags & FI_REMOTE_CQ_DATA) != 0 ? uint32_t{WHARF_SEND_IMMEDIATE} : 0) |
                ((flags & kConfirmed) != 0 ? uint32_t{WHARF_SEND_CONFIRMED} : 0) |
                ((flags & FI_MATCH_COMPLETE) != 0 ? uint32_t{WHARF_SEND_RENDEZVOUS} : 0),
       .immediate = data,
   };
+}
+
+[[gnu::noinline]] ssize_t SendParts(fid_ep* self, Space space, Parts parts, fi_addr_t to,
+                                    uint64_t data, uint64_t flags, void* context) {
+  if ((flags & FI_INJECT) != 0 && LengthOf(parts) > kInjectBytes) {
+    return -FI_EMSGSIZE;
+  }
+  const wharf_send_options_t options = OptionsFor(flags, data);
   Endpoint& endpoint = AsEndpoint(self);
   const auto start = [&](wharf_endpoint_t peer, Request& request) {
     iovec copy;
@@ -42,14 +46,35 @@ ssize_t Send(fid_ep* self, const Space& space, Parts parts, fi_addr_t to, uint64
       copy = Inject(parts, request);
       parts = {&copy, 1};
     }
-    if (options.flags == 0 && parts.size() == 1) {
-      return wharf_send(endpoint.worker(), peer, space.tag, parts[0].iov_base, parts[0].iov_len,
-                        &request);
-    }
     return wharf_sendv(endpoint.worker(), peer, space.tag, parts.data(), parts.size(), &options,
                        &request);
   };
   return endpoint.Transmit(to, flags | space.kind | FI_SEND, context, start);
+}
+
+ssize_t Send(fid_ep* self, Space space, const void* buffer, size_t length, fi_addr_t to,
+             uint64_t data, uint64_t flags, void* context) {
+  if (length > kInjectBytes || (flags & kConfirmed) != 0) {
+    return SendParts(self, space, Whole(buffer, length), to, data, flags, context);
+  }
+  Endpoint& endpoint = AsEndpoint(self);
+  const auto send = [&](wharf_endpoint_t peer) {
+    if ((flags & FI_REMOTE_CQ_DATA) == 0) {
+      return wharf_send(endpoint.worker(), peer, space.tag, buffer, length, nullptr);
+    }
+    const wharf_send_options_t options = OptionsFor(FI_REMOTE_CQ_DATA, data);
+    const Whole whole(buffer, length);
+    return wharf_sendv(endpoint.worker(), peer, space.tag, &whole.part, 1, &options, nullptr);
+  };
+  return endpoint.TransmitAtOnce(to, flags | space.kind | FI_SEND, context, send);
+}
+
+// Each is compiled for its own flags.
+template <uint64_t kFlags>
+[[gnu::flatten, gnu::noinline]] ssize_t SendInjected(fid_ep* self, uint64_t tag, const void* buffer,
+                                                     size_t length, fi_addr_t to, uint64_t data) {
+  return Send(self, {.kind = 0, .tag = tag, .mask = 0}, buffer, length, to, data,
+              kFlags | FI_INJECT, nullptr);
 }
 
 ssize_t Receive(fid_ep* self, const Space& space, Parts parts, fi_addr_t from, uint64_t flags,
@@ -157,31 +182,31 @@ fi_ops_msg message_table = {
     },
     .send =
         [](fid_ep* self, const void* buffer, size_t length, void*, fi_addr_t to, void* context) {
-          return Send(self, kPlain, Whole(buffer, length), to, 0, TransmitFlags(self), context);
+          return Send(self, kPlain, buffer, length, to, 0, TransmitFlags(self), context);
         },
     .sendv =
         [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t to, void* context) {
-          return Send(self, kPlain, {parts, count}, to, 0, TransmitFlags(self), context);
+          return SendParts(self, kPlain, {parts, count}, to, 0, TransmitFlags(self), context);
         },
     .sendmsg =
         [](fid_ep* self, const fi_msg* message, uint64_t flags) {
-          return Send(self, kPlain, {message->msg_iov, message->iov_count}, message->addr,
-                      message->data, TransmitFlags(self, flags), message->context);
+          return SendParts(self, kPlain, {message->msg_iov, message->iov_count}, message->addr,
+                           message->data, TransmitFlags(self, flags), message->context);
         },
     .inject =
         [](fid_ep* self, const void* buffer, size_t length, fi_addr_t to) {
-          return Send(self, kPlain, Whole(buffer, length), to, 0, FI_INJECT, nullptr);
+          return SendInjected<FI_MSG>(self, kUntagged, buffer, length, to, 0);
         },
     .senddata =
         [](fid_ep* self, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
            void* context) {
-          return Send(self, kPlain, Whole(buffer, length), to, data,
+          return Send(self, kPlain, buffer, length, to, data,
                       TransmitFlags(self) | FI_REMOTE_CQ_DATA, context);
         },
     .injectdata =
         [](fid_ep* self, const void* buffer, size_t length, uint64_t data, fi_addr_t to) {
-          return Send(self, kPlain, Whole(buffer, length), to, data, FI_INJECT | FI_REMOTE_CQ_DATA,
-                      nullptr);
+          return SendInjected < FI_MSG |
+                 FI_REMOTE_CQ_DATA > (self, kUntagged, buffer, length, to, data);
         },
 };
 
@@ -203,34 +228,34 @@ fi_ops_tagged tagged_table = {
     .send =
         [](fid_ep* self, const void* buffer, size_t length, void*, fi_addr_t to, uint64_t tag,
            void* context) {
-          return Send(self, Tagged(tag), Whole(buffer, length), to, 0, TransmitFlags(self),
-                      context);
+          return Send(self, Tagged(tag), buffer, length, to, 0, TransmitFlags(self), context);
         },
     .sendv =
         [](fid_ep* self, const iovec* parts, void**, size_t count, fi_addr_t to, uint64_t tag,
            void* context) {
-          return Send(self, Tagged(tag), {parts, count}, to, 0, TransmitFlags(self), context);
+          return SendParts(self, Tagged(tag), {parts, count}, to, 0, TransmitFlags(self), context);
         },
     .sendmsg =
         [](fid_ep* self, const fi_msg_tagged* message, uint64_t flags) {
-          return Send(self, Tagged(message->tag), {message->msg_iov, message->iov_count},
-                      message->addr, message->data, TransmitFlags(self, flags), message->context);
+          return SendParts(self, Tagged(message->tag), {message->msg_iov, message->iov_count},
+                           message->addr, message->data, TransmitFlags(self, flags),
+                           message->context);
         },
     .inject =
         [](fid_ep* self, const void* buffer, size_t length, fi_addr_t to, uint64_t tag) {
-          return Send(self, Tagged(tag), Whole(buffer, length), to, 0, FI_INJECT, nullptr);
+          return SendInjected<FI_TAGGED>(self, Tagged(tag).tag, buffer, length, to, 0);
         },
     .senddata =
         [](fid_ep* self, const void* buffer, size_t length, void*, uint64_t data, fi_addr_t to,
            uint64_t tag, void* context) {
-          return Send(self, Tagged(tag), Whole(buffer, length), to, data,
+          return Send(self, Tagged(tag), buffer, length, to, data,
                       TransmitFlags(self) | FI_REMOTE_CQ_DATA, context);
         },
     .injectdata =
         [](fid_ep* self, const void* buffer, size_t length, uint64_t data, fi_addr_t to,
            uint64_t tag) {
-          return Send(self, Tagged(tag), Whole(buffer, length), to, data,
-                      FI_INJECT | FI_REMOTE_CQ_DATA, nullptr);
+          return SendInjected < FI_TAGGED |
+                 FI_REMOTE_CQ_DATA > (self, Tagged(tag).tag, buffer, length, to, data);
         },
 };
 

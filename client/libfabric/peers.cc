@@ -32,7 +32,7 @@ wharf_status_t Peers::Pair(Direction direction, fi_addr_t address) {
   return wharf_endpoint_set_context(worker_, endpoint, this);
 }
 
-fi_addr_t Peers::AddressOf(wharf_endpoint_t endpoint) {
+[[gnu::noinline]] fi_addr_t Peers::AddressOf(wharf_endpoint_t endpoint) {
   if (const auto entry = sources_.find(endpoint); entry != sources_.end()) {
     return entry->second;
   }

@@ -25,7 +25,7 @@ const char* ConfiguredClass();
 // A positive FI_E* code.
 int ErrorOf(wharf_status_t status);
 // Logs the cause of libwharf's last error, and returns the negative code.
-[[gnu::cold]] int Failed(const char* what, wharf_status_t status);
+[[gnu::cold, gnu::noinline]] int Failed(const char* what, wharf_status_t status);
 // fi_cq_strerror() and fi_eq_strerror(). A provider's error number is a wharf_status_t.
 const char* DescribeError(int status, char* buffer, size_t capacity);
 
