@@ -59,8 +59,12 @@ std::optional<Address> Address::Parse(std::string_view text) {
     address.node = node->ToString();
     text.remove_prefix(slash + 1);
   }
+  const size_t at = text.find('@');
   if (IsValidName(text)) {
     address.name = text;
+  } else if (IsValidName(text.substr(0, at)) && IsValidName(text.substr(at + 1))) {
+    address.name = text.substr(0, at);
+    address.tenant = text.substr(at + 1);
   } else if (!text.starts_with('@') || !ParseNonZero(text.substr(1), 16, address.worker_id)) {
     return std::nullopt;
   }
@@ -70,7 +74,7 @@ std::optional<Address> Address::Parse(std::string_view text) {
 std::string Address::ToString() const {
   std::string text = node.empty() ? "" : node + "/";
   if (!name.empty()) {
-    return text + name;
+    return text + name + (tenant.empty() ? "" : "@" + tenant);
   }
   std::array<char, 16> digits{};
   char* end = std::to_chars(digits.begin(), digits.end(), worker_id, 16).ptr;

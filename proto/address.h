@@ -27,11 +27,12 @@ struct NodeAddress {
   std::string ToString() const;
 };
 
-// [HOST[:PORT]/]NAME, or the same with @ID in place of NAME for a worker.
+// [HOST[:PORT]/]NAME[@TENANT], or [HOST[:PORT]/]@ID for a worker.
 struct Address {
   std::string node;  // HOST:PORT; empty for this node.
   std::string name;  // Empty for a worker.
   uint64_t worker_id = 0;
+  std::string tenant{};  // Empty for the caller's own.
 
   static std::optional<Address> Parse(std::string_view text);
   std::string ToString() const;

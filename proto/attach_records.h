@@ -95,6 +95,12 @@ struct Revoke {
   };
 };
 
+// Raises WorkerSegment::endpoint_lease above the worker's number of endpoints.
+struct LeaseEndpoints {
+  static constexpr RecordType kType = RecordType::kLeaseEndpoints;
+  using Answer = Done;
+};
+
 struct TakeRings {
   static constexpr RecordType kType = RecordType::kTakeRings;
   ChannelId channel;

@@ -62,6 +62,14 @@ struct CloseChannel {
   int32_t status;
 };
 
+// Answers an Order. Payload: for a list, the ids of the first endpoints.
+struct OrderDone {
+  static constexpr RecordType kType = RecordType::kOrderDone;
+  uint64_t request;
+  int64_t status;
+  uint64_t count;  // How many endpoints there are, or have moved.
+};
+
 // ---- To the worker.
 
 // Room for peer records, which the far daemon returns as its worker's ring takes them.
@@ -83,6 +91,7 @@ struct ChannelOpened {
   static constexpr RecordType kType = RecordType::kChannelOpened;
   uint32_t direct;  // Whether peer records go through rings of their own: see TakeRings.
   uint32_t shares_memory;
+  uint32_t class_slot;  // In WorkerSegment::class_endpoints.
 };
 
 // Comes last, when the daemon holds no range for this channel. Payload: the cause.
@@ -95,6 +104,15 @@ struct ChannelClosed {
 struct Revoked {
   static constexpr RecordType kType = RecordType::kRevoked;
   uint64_t operation;
+};
+
+// From the operator, about this channel's endpoints. Payload: for a move, the class.
+struct Order {
+  static constexpr RecordType kType = RecordType::kOrder;
+  enum class Action : uint64_t { kList = 1, kClose = 2, kMove = 3 };
+  uint64_t request;
+  Action action;
+  uint64_t endpoint;  // As the application knows it. Zero: all.
 };
 
 // A peer's region that this worker mapped has been freed.

@@ -35,7 +35,8 @@ struct Greeting {
 // Opening a channel takes LookUp, LookedUp and Bind. Each daemon keeps one half per pair of
 // workers and link, so opening from both sides at once still makes one channel.
 
-// Fields: tenant, listener name. With no name, `to_worker` is sought.
+// Fields: the asker's tenant, the other tenants that it consents to (joined by commas), and the
+// listener's tenant and name. With no name, `to_worker` is sought.
 struct LookUp {
   static constexpr RecordType kType = RecordType::kLookUp;
   uint64_t lookup;
@@ -43,6 +44,7 @@ struct LookUp {
   uint64_t to_worker;
 };
 
+// Payload: the worker's tenant, or why it failed.
 struct LookedUp {
   static constexpr RecordType kType = RecordType::kLookedUp;
   uint64_t lookup;
@@ -94,6 +96,27 @@ struct SinkFailed {
 
 struct Keepalive {
   static constexpr RecordType kType = RecordType::kKeepalive;
+};
+
+// Asks for an acknowledgement now, by which the sender measures the queue on the way.
+struct Acknowledge {
+  static constexpr RecordType kType = RecordType::kAcknowledge;
+};
+
+// A higher class is active at the sender, so this link's data should build no queue for a while.
+struct Yield {
+  static constexpr RecordType kType = RecordType::kYield;
+};
+
+// How the sender treats this link's class. It is only shown to operators.
+struct ClassDefinition {
+  static constexpr RecordType kType = RecordType::kClassDefinition;
+  uint64_t bytes_per_second;
+  uint32_t weight;
+  uint8_t dscp;
+  uint8_t service_level;
+  uint8_t priority;
+  uint8_t reserved = 0;
 };
 
 // The sender is stopping.

@@ -43,6 +43,23 @@ struct Close {
   uint16_t forced;  // The sender drops what reaches it.
 };
 
+// Takes an endpoint to the channel of another class. Nothing that names it on the new channel can
+// overtake what named it on the old, since each side's messages pause between these steps:
+//
+//   kPropose  ->       on the old channel. Payload: the class.
+//        <-  kLast     the responder's last on the old one.
+//   kLast  ->          the proposer's. It has switched.
+//        <-  kFirst    on the new channel. The responder has switched.
+//
+// Either kLast may be a kRefuse instead. A side that has paused holds its Close back.
+struct Move {
+  static constexpr RecordType kType = RecordType::kMove;
+  enum class Step : uint16_t { kPropose = 1, kLast = 2, kFirst = 3, kRefuse = 4 };
+  uint32_t endpoint;
+  Step step;
+  int16_t status;  // Of a refusal.
+};
+
 // Answered by a Reply.
 struct Flush {
   static constexpr RecordType kType = RecordType::kFlush;

@@ -43,6 +43,7 @@ enum class RecordType : uint8_t {
   kHeapGet = 15,
   kHeapAtomic = 16,
   kReply = 17,
+  kMove = 18,
   kLastPeerRecord = 63,
 
   // Worker to daemon, and back (daemon_records.h).
@@ -55,6 +56,7 @@ enum class RecordType : uint8_t {
   kCancelSink = 70,
   kResolve = 71,
   kCloseChannel = 72,
+  kOrderDone = 73,
   kResult = 96,
   kCredit = 97,
   kResolved = 98,
@@ -62,6 +64,7 @@ enum class RecordType : uint8_t {
   kChannelClosed = 100,
   kRevoked = 101,
   kRegionGone = 102,
+  kOrder = 103,
 
   // Daemon to daemon (link_records.h). Links also carry kPut to kAtomic, kResult and kCredit.
   kLookUp = 128,
@@ -74,6 +77,9 @@ enum class RecordType : uint8_t {
   kSinkFailed = 135,
   kKeepalive = 136,
   kGoodbye = 137,
+  kAcknowledge = 138,
+  kYield = 139,
+  kClassDefinition = 140,
 
   // On attach sockets (attach_records.h).
   kHello = 192,
@@ -87,6 +93,7 @@ enum class RecordType : uint8_t {
   kTakeRings = 200,
   kMapRegion = 201,
   kMapWindow = 202,
+  kLeaseEndpoints = 203,
   kAnswer = 224,
   kRefusal = 225,
 

@@ -13,6 +13,8 @@ inline constexpr const char* kSystemRuntimeDir = "/run/wharf";
 inline constexpr const char* kAttachSocket = "attach.sock";
 inline constexpr const char* kControlSocket = "control.sock";
 inline constexpr const char* kAdminSocket = "admin.sock";
+// Holds a directory, with an attach socket, for each tenant that has its own.
+inline constexpr const char* kTenantsDir = "tenants";
 
 // $WHARF_RUNTIME_DIR, else /run/wharf if a daemon is there, else $XDG_RUNTIME_DIR/wharf.
 inline std::string FindRuntimeDir() {

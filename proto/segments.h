@@ -9,10 +9,13 @@
 #ifndef WHARF_PROTO_SEGMENTS_H_
 #define WHARF_PROTO_SEGMENTS_H_
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "proto/record.h"
 
@@ -43,6 +46,36 @@ struct RingMemory {
   alignas(kWriterSpacing) std::array<std::byte, kBytes> data;
 };
 
+inline constexpr size_t kMaxClasses = 64;
+
+// A name that one process replaces while another reads it. A writer that dies leaves the old one.
+class PublishedName {
+ public:
+  void Store(std::string_view name) {
+    const uint32_t next = version_.load() + 1;
+    for (size_t i = 0; i < kBytes; ++i) {
+      copies_[next % 2][i] = i < name.size() ? name[i] : '\0';
+    }
+    version_ = next;
+  }
+  std::string Load() const {
+    for (;;) {
+      const uint32_t version = version_.load();
+      const auto& copy = copies_[version % 2];
+      std::string name(copy.begin(), std::find(copy.begin(), copy.end(), '\0'));
+      if (version_.load() == version) {
+        return name;
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kBytes = 128;
+
+  std::atomic<uint32_t> version_;
+  std::array<std::array<std::atomic<char>, kBytes>, 2> copies_;
+};
+
 struct WorkerSegment {
   // Written by the worker.
   alignas(kWriterSpacing) std::atomic<uint64_t> endpoints;
@@ -51,14 +84,20 @@ struct WorkerSegment {
   std::atomic<uint64_t> mapped_accesses;
   // Not zero while it keeps so many unmatched messages that no new peer may open a channel to it.
   std::atomic<uint64_t> overrun;
+  // How many of its endpoints are on channels of each class.
+  std::array<std::atomic<uint32_t>, kMaxClasses> class_endpoints;
 
   // Written by the daemon.
   alignas(kWriterSpacing) std::atomic<uint64_t> revocations;
   std::atomic<int64_t> spin_ns;
   // Set before the doorbell hangs up, unless the daemon is killed: it has let go of every buffer.
   std::atomic<uint64_t> released;
-  // Why the worker was dropped, if it broke the protocol. Ended by a zero byte.
-  std::array<char, 104> eviction;
+  // How many endpoints of its tenant's quota it may have before it must ask for more.
+  std::atomic<uint64_t> endpoint_lease;
+  PublishedName default_class;
+  // Why the worker was dropped, if it was. The text is ended by a zero byte.
+  int32_t eviction_status;
+  std::array<char, 216> eviction;
   // Revocation N stores its window's key at N modulo the size, before it raises the count.
   std::array<std::array<std::atomic<uint64_t>, 2>, 64> revoked_keys;
 
@@ -80,8 +119,8 @@ struct DirectSegment {
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free);
 static_assert(sizeof(RingControl) == 384);
-static_assert(offsetof(WorkerSegment, to_daemon) == 1280);
-static_assert(sizeof(WorkerSegment) == 264192);
+static_assert(offsetof(WorkerSegment, to_daemon) == 1920);
+static_assert(sizeof(WorkerSegment) == 264832);
 static_assert(sizeof(DirectSegment) == 525568);
 
 }  // namespace wharf

@@ -1,6 +1,5 @@
 // The C API for listeners and endpoints.
 #include "client/lib/entry.h"
-#include "proto/address.h"
 
 namespace wharf::client {
 namespace {
@@ -13,7 +12,8 @@ wharf_status_t Open(wharf_worker_t* worker, const char* address,
            "the address or the place for the id is null");
     const auto chosen = ReadOptions(options);
     const bool has_class = chosen.traffic_class != nullptr && *chosen.traffic_class != 0;
-    const std::string_view traffic_class = has_class ? chosen.traffic_class : kDefaultClass;
+    const std::string traffic_class =
+        has_class ? chosen.traffic_class : self.segment().default_class.Load();
     return paired ? self.connector.Pair(address, traffic_class, chosen.context, *endpoint)
                   : self.connector.Connect(address, traffic_class, chosen.context, *endpoint);
   });
@@ -63,6 +63,14 @@ wharf_status_t wharf_close(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                            wharf_close_mode_t mode, void* context) {
   return WithWorker(worker, [&](Worker& self) {
     return self.connector.Close(endpoint, mode != WHARF_CLOSE_GRACEFUL, context);
+  });
+}
+
+wharf_status_t wharf_endpoint_move(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                   const char* traffic_class, void* context) {
+  return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& /*record*/) {
+    Expect(traffic_class != nullptr, "the class is null");
+    return self.connector.Move(EndpointTable::IndexOf(endpoint), traffic_class, {context});
   });
 }
 

@@ -174,9 +174,7 @@ void Channel::Stop(wharf_status_t status, const std::string& cause) {
   broken_ = status;
   relay_credit_ = 0;
   backlog_.Clear();
-  auto explained = std::make_shared<PeerInfo>(*peer_);
-  explained->error = cause;
-  peer_ = std::move(explained);
+  peer_ = peer_->WithError(cause);
   if (direct_) {
     direct_->StopPolling();
   }

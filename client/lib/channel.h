@@ -2,6 +2,7 @@
 #define WHARF_CLIENT_LIB_CHANNEL_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -123,6 +124,13 @@ class Channel : public Hook<Stalled> {
   void Break(wharf_status_t status, const std::string& cause);
   wharf_status_t broken() const { return broken_; }
 
+  // Tells the daemon whether the class is in use.
+  void CountClassUse(int change) const {
+    class_uses->store(class_uses->load(std::memory_order_relaxed) + static_cast<uint32_t>(change),
+                      std::memory_order_relaxed);
+  }
+
+  std::atomic<uint32_t>* class_uses = nullptr;
   CreditWindow message_window;
   uint32_t first_endpoint = 0;
   uint32_t paired_endpoint = 0;

@@ -30,6 +30,7 @@ void ChannelTable::OnOpened(const Record& record) {
                                     transport, traffic_class, address, opened.shares_memory != 0}));
   free_indices_.pop_back();
   Channel& channel = *by_index_[index];
+  channel.class_uses = &worker_.segment().class_endpoints.at(opened.class_slot);
   by_id_.emplace(channel.id(), &channel);
   try {
     if (opened.direct != 0) {

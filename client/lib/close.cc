@@ -8,6 +8,16 @@
 #include "proto/status.h"
 
 namespace wharf::client {
+namespace {
+
+void EndEach(const List<Operation, InEndpoint>& operations, wharf_status_t status) {
+  for (Operation* operation = operations.front(); operation != nullptr;
+       operation = operations.After(*operation)) {
+    operation->End(status);
+  }
+}
+
+}  // namespace
 
 Extension::Ending& Connector::BeginEnding(Endpoint& endpoint) {
   auto& phase = worker_.endpoints.Extend(endpoint).phase;
@@ -21,18 +31,16 @@ Extension::Ending& Connector::BeginEnding(Endpoint& endpoint) {
 }
 
 void Connector::EndOperations(Extension& extension, wharf_status_t status) {
-  for (const auto* list : {&extension.outbound, &extension.inbound}) {
-    for (Operation* operation = list->front(); operation != nullptr;
-         operation = list->After(*operation)) {
-      operation->End(status);
-    }
-  }
+  EndEach(extension.outbound, status);
+  EndEach(extension.inbound, status);
 }
 
-void Connector::SendClose(Endpoint& endpoint, Extension::Ending& ending) {
+void Connector::SendClose(uint32_t index, Extension::Ending& ending) {
+  const Endpoint& endpoint = worker_.endpoints[index];
   // One that was closed while connecting has nobody to tell until it is accepted.
-  if (endpoint.channel != 0 && endpoint.peer_index != 0 &&
+  if (endpoint.channel != 0 && endpoint.peer_index != 0 && endpoint.paused == 0 &&
       !std::exchange(ending.close_was_sent, true)) {
+    FinishMove(index, WHARF_ERR_CANCELLED);
     worker_.channels.Of(endpoint).Send(
         wire::Close{endpoint.peer_index, /*is_answer=*/0, ending.deaf});
   }
@@ -56,9 +64,10 @@ wharf_status_t Connector::Close(wharf_endpoint_t id, bool force, void* context) 
   if (before == EndpointState::kClosing && (!force || ending.forced || !ending.owes_event)) {
     return WHARF_ERR_BAD_ENDPOINT;
   }
+  ReportMove(index, WHARF_ERR_CANCELLED);
   endpoint->state = EndpointState::kClosing;
   ending.forced = force || before != EndpointState::kOpen;
-  ending.deaf = ending.forced && !ending.close_was_sent;
+  ending.deaf |= ending.forced && !ending.close_was_sent;
   if (before == EndpointState::kClosing) {
     ending.status = ending.status == WHARF_OK ? WHARF_ERR_CANCELLED : ending.status;
   } else {
@@ -127,16 +136,27 @@ void Connector::OnChannelClosed(Channel& channel) {
   }
 }
 
-// The endpoint is on no channel any more.
+// The endpoint is on no channel any more, unless an operator has ended it.
 void Connector::End(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer) {
   Endpoint& endpoint = worker_.endpoints[index];
   const wharf_endpoint_t id = worker_.endpoints.IdOf(index);
+  if (endpoint.state == EndpointState::kEnded) {
+    return;
+  }
+  endpoint.paused = 0;
+  FinishMove(index, status);
   Extension::Ending& ending = BeginEnding(endpoint);
   ending.peer = std::move(peer);
   if (!ending.forced) {
     ending.status = status;
   }
-  EndOperations(worker_.endpoints.Extend(endpoint), status);
+  Extension& extension = worker_.endpoints.Extend(endpoint);
+  // What an exited peer sent before a move may still be on its way, on the old channel.
+  if (status == WHARF_ERR_PEER_EXITED) {
+    EndEach(extension.outbound, status);
+  } else {
+    EndOperations(extension, status);
+  }
   if (endpoint.state == EndpointState::kClosing) {
     Settle(index);
     worker_.operations.Run();
@@ -161,7 +181,7 @@ void Connector::Settle(uint32_t index) {
   }
   auto& ending = std::get<Extension::Ending>(extension->phase);
   if (ending.forced || !extension->has_operations()) {
-    SendClose(endpoint, ending);
+    SendClose(index, ending);
   }
   if (extension->has_operations()) {
     return;
@@ -178,7 +198,7 @@ void Connector::Settle(uint32_t index) {
 }
 
 bool Connector::IsDeaf(const Endpoint& endpoint) {
-  return endpoint.state == EndpointState::kClosing &&
+  return endpoint.state > EndpointState::kOpen &&
          std::get<Extension::Ending>(worker_.endpoints.FindExtension(endpoint)->phase).deaf;
 }
 

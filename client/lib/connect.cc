@@ -82,6 +82,26 @@ std::shared_ptr<Route> Connector::FindRoute(std::string_view address,
   return route;
 }
 
+// Throws Failure.
+uint32_t Connector::NewEndpoint(EndpointState state, void* context) {
+  if (worker_.endpoints.size() >=
+      worker_.segment().endpoint_lease.load(std::memory_order_relaxed)) {
+    try {
+      worker_.connection.Call(wire::LeaseEndpoints{});
+    } catch (const Failure& failure) {
+      // Quotas end with the daemon.
+      if (failure.status() != WHARF_ERR_DAEMON_LOST) {
+        throw;
+      }
+    }
+  }
+  const uint32_t index = worker_.endpoints.Allocate(state, context);
+  if (index == 0) {
+    throw Failure(WHARF_ERR_LIMIT, "a worker can have 16,777,216 endpoints");
+  }
+  return index;
+}
+
 wharf_status_t Connector::Connect(std::string_view address, std::string_view traffic_class,
                                   void* context, wharf_endpoint_t& id, bool paired) {
   std::shared_ptr<Route> route = FindRoute(address, traffic_class);
@@ -97,10 +117,7 @@ wharf_status_t Connector::Connect(std::string_view address, std::string_view tra
   if (connects_pending_ == kMaxPendingConnects) {
     return WHARF_WOULD_BLOCK;
   }
-  const uint32_t index = worker_.endpoints.Allocate(EndpointState::kConnecting, context);
-  if (index == 0) {
-    throw Failure(WHARF_ERR_LIMIT, "a worker can have 16,777,216 endpoints");
-  }
+  const uint32_t index = NewEndpoint(EndpointState::kConnecting, context);
   ++connects_pending_;
   worker_.endpoints[index].peer_index = paired ? wire::kPairedEndpoint : 0;
   worker_.endpoints.Extend(worker_.endpoints[index]).phase =
@@ -117,8 +134,12 @@ void Connector::Follow(uint32_t index) {
           .route;
   if (Channel* channel = worker_.channels.Find(route->channel)) {
     SendConnect(index, *channel, *route);
-    return;
+  } else {
+    Resolve(route, index);
   }
+}
+
+void Connector::Resolve(const std::shared_ptr<Route>& route, uint32_t index) {
   route->waiting.push_back(worker_.endpoints.IdOf(index));
   if (std::exchange(route->resolving, true)) {
     return;
@@ -159,8 +180,11 @@ void Connector::FinishResolving(Route& route, wharf_status_t status, const std::
       std::make_shared<PeerInfo>(PeerInfo{.traffic_class = route.traffic_class, .error = cause});
   for (const wharf_endpoint_t id : std::exchange(route.waiting, {})) {
     const uint32_t index = EndpointTable::IndexOf(id);
+    if (worker_.endpoints.Find(id) != nullptr) {
+      OnMoveResolved(index, route, status);
+    }
     if (StatusOf(id) != WHARF_PENDING) {
-      continue;  // Closed meanwhile, or paired from the other side.
+      continue;  // Moving, closed meanwhile, or paired from the other side.
     }
     if (channel != nullptr) {
       SendConnect(index, *channel, route);
@@ -200,11 +224,15 @@ void Connector::OnConnect(Channel& channel, const wire::Connect& connect) {
     channel.Send(wire::Reject{connect.from, WHARF_ERR_UNKNOWN_NAME});
     return;
   }
-  const uint32_t index = worker_.inbox.is_overrun()
-                             ? 0
-                             : worker_.endpoints.Allocate(EndpointState::kRequested, nullptr);
-  if (index == 0) {
+  if (worker_.inbox.is_overrun()) {
     channel.Send(wire::Reject{connect.from, WHARF_ERR_LIMIT});
+    return;
+  }
+  uint32_t index = 0;
+  try {
+    index = NewEndpoint(EndpointState::kRequested, nullptr);
+  } catch (const Failure& failure) {
+    channel.Send(wire::Reject{connect.from, failure.status()});
     return;
   }
   worker_.endpoints[index].peer_index = connect.from;
@@ -274,7 +302,10 @@ void Connector::OnReject(Channel& channel, const wire::Reject& reject) {
   const wharf_status_t status =
       reject.status == WHARF_OK ? WHARF_ERR_PROTOCOL : StatusFromWire(reject.status);
   worker_.endpoints.Detach(reject.endpoint, channel);
-  if (wanted) {
+  if (wanted && status == WHARF_ERR_QUOTA) {
+    End(reject.endpoint, status,
+        channel.peer()->WithError("the listener's tenant would exceed its quota endpoints"));
+  } else if (wanted) {
     RetryOrEnd(reject.endpoint, status, channel.peer());
   } else {
     Settle(reject.endpoint);

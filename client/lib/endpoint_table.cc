@@ -50,6 +50,7 @@ void EndpointTable::Attach(uint32_t index, Channel& channel) {
     records_[endpoint.next].previous = index;
   }
   ++channel.endpoint_count;
+  channel.CountClassUse(1);
 }
 
 void EndpointTable::Detach(uint32_t index, Channel& channel) {
@@ -61,6 +62,7 @@ void EndpointTable::Detach(uint32_t index, Channel& channel) {
   }
   endpoint.channel = 0;
   --channel.endpoint_count;
+  channel.CountClassUse(-1);
 }
 
 Extension& EndpointTable::Extend(Endpoint& endpoint) {

@@ -23,6 +23,12 @@ struct InAccessOrder {};
 
 // What a query reports. The endpoints of a channel share one.
 struct PeerInfo {
+  std::shared_ptr<const PeerInfo> WithError(const std::string& cause) const {
+    auto explained = std::make_shared<PeerInfo>(*this);
+    explained->error = cause;
+    return explained;
+  }
+
   std::string transport{};
   std::string traffic_class{};
   std::string address{};
@@ -35,14 +41,18 @@ enum class EndpointState : uint8_t {
   kConnecting,
   kRequested,  // Awaits accept or reject.
   kOpen,
-  kEnded,    // Not by the application, which still holds the id.
+  // Not by the application, which still holds the id. It is on no channel, unless an operator
+  // ended it and the peer has yet to answer.
+  kEnded,
   kClosing,  // By the application.
 };
 
 // All that an endpoint needs while it is simply open. Indices are 1-based; zero is none.
 struct Endpoint {
   uint32_t generation : 24 = 0;
-  EndpointState state : 4 = EndpointState::kFree;
+  EndpointState state : 3 = EndpointState::kFree;
+  uint32_t paused : 1 = 0;  // It is between two channels, and sends no message.
+  uint32_t has_moved : 1 = 0;
   uint32_t unflushed : 1 = 0;  // A message was sent since the last flush.
   uint32_t blocked : 2 = 0;    // One bit for each Channel::Shortage that it awaits the end of.
   uint32_t channel = 0;        // Zero once the peer can no longer name this endpoint.

@@ -44,8 +44,13 @@ uint32_t Connector::PairOnArrival(Channel& channel) {
     // It belongs to an earlier channel, and ends with that.
     ForgetPair(entry->second);
   }
-  const uint32_t index = worker_.endpoints.Allocate(EndpointState::kOpen, nullptr);
-  Require(index != 0, "it pairs with a worker that has no endpoint left");
+  uint32_t index = 0;
+  try {
+    index = NewEndpoint(EndpointState::kOpen, nullptr);
+  } catch (const Failure& failure) {
+    channel.Break(failure.status(), failure.what());
+    Violation("it pairs with a worker that has no endpoint left");
+  }
   worker_.endpoints[index].peer_index = wire::kPairedEndpoint;
   worker_.endpoints.Attach(index, channel);
   channel.paired_endpoint = index;

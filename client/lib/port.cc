@@ -24,8 +24,7 @@ const Endpoint& Addressee(Worker& worker, Channel& channel, uint32_t& index) {
                                          : worker.connector.PairOnArrival(channel);
     endpoint = &worker.endpoints[index];
   }
-  Require(endpoint != nullptr && (endpoint->state == EndpointState::kOpen ||
-                                  endpoint->state == EndpointState::kClosing),
+  Require(endpoint != nullptr && endpoint->state >= EndpointState::kOpen,
           "it sends on an endpoint that is not open");
   return *endpoint;
 }
@@ -79,9 +78,11 @@ void OnAnnounce(Worker& worker, Channel& channel, const Record& record) {
 }
 
 void OnNotify(Worker& worker, Channel& channel, wire::Notify notify) {
-  const Endpoint& endpoint = Addressee(worker, channel, notify.endpoint);
-  if (endpoint.state == EndpointState::kOpen) {
-    wharf_event_t event = MakeEvent(WHARF_EVENT_NOTIFICATION, WHARF_OK, endpoint.context,
+  const Endpoint* endpoint = notify.endpoint == wire::kPairedEndpoint
+                                 ? &Addressee(worker, channel, notify.endpoint)
+                                 : worker.connector.FindOnOrMovedFrom(channel, notify.endpoint);
+  if (endpoint != nullptr && endpoint->state == EndpointState::kOpen) {
+    wharf_event_t event = MakeEvent(WHARF_EVENT_NOTIFICATION, WHARF_OK, endpoint->context,
                                     worker.endpoints.IdOf(notify.endpoint));
     event.flags = WHARF_EVENT_HAS_IMMEDIATE;
     event.immediate = notify.immediate;
@@ -120,6 +121,8 @@ void OnResult(Worker& worker, Channel& channel, const Record& record, Server ser
       return worker.connector.OnReject(channel, record.As<wire::Reject>());
     case RecordType::kClose:
       return worker.connector.OnClose(channel, record.As<wire::Close>());
+    case RecordType::kMove:
+      return worker.connector.OnMove(channel, record);
     case RecordType::kNotify:
       return OnNotify(worker, channel, record.As<wire::Notify>());
     case RecordType::kFlush:
@@ -225,6 +228,8 @@ bool DaemonPort::Poll() {
       return worker_.connector.OnResolved(record);
     case RecordType::kChannelOpened:
       return worker_.channels.OnOpened(record);
+    case RecordType::kOrder:
+      return worker_.connector.OnOrder(channel, record);
     case RecordType::kRevoked:
       return worker_.exports.OnRevoked(record.As<wire::Revoked>().operation, WHARF_OK);
     case RecordType::kRegionGone:
@@ -266,10 +271,9 @@ void DaemonPort::OnHangUp() {
   Drain();
   lost_ = true;
   backlog_.Clear();
-  const char* fault = worker_.segment().eviction.data();
-  const std::string eviction =
-      *fault == 0 ? "" : std::string("wharfd dropped this worker, whose ring is corrupt: ") + fault;
-  const wharf_status_t status = eviction.empty() ? WHARF_ERR_DAEMON_LOST : WHARF_ERR_PROTOCOL;
+  const std::string eviction = worker_.segment().eviction.data();
+  const wharf_status_t status =
+      eviction.empty() ? WHARF_ERR_DAEMON_LOST : StatusFromWire(worker_.segment().eviction_status);
   AwaitBuffers();
   for (Channel* channel : worker_.channels.all()) {
     if (channel->peer_memory() != nullptr) {

@@ -24,6 +24,9 @@ wharf_status_t SendOperation::Start(Worker& worker, wharf_endpoint_t id, Endpoin
   constexpr size_t kOverhead = sizeof(RecordHeader) + sizeof(wire::Announce);
   const bool carries_data = confirm == wire::Confirm::kArrival;
   const size_t length = kOverhead + (carries_data ? data.size() : 0);
+  if (endpoint.paused != 0) {
+    return WHARF_WOULD_BLOCK;
+  }
   Channel& channel = worker.channels.Of(endpoint);
   if (!channel.has_room_for_operation()) {
     return channel.Block(id, Channel::Shortage::kOperations);

@@ -23,6 +23,9 @@ static_assert(WHARF_MAX_INLINE_BYTES == kMaxPayloadBytes);
                                                         std::optional<uint64_t> immediate,
                                                         std::span<const iovec> parts,
                                                         size_t length) {
+  if (endpoint.paused != 0) [[unlikely]] {
+    return WHARF_WOULD_BLOCK;
+  }
   Channel& channel = worker.channels.Of(endpoint);
   wire::Message message{endpoint.peer_index, 0, tag};
   if (immediate) {

@@ -12,5 +12,6 @@ wharf_library(
         "//daemon/engine",
         "//daemon/engine:interfaces",
         "//proto:runtime_dir",
+        "//transport/os/files",
     ],
 )

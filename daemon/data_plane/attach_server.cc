@@ -4,49 +4,136 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include <chrono>
+#include <set>
+#include <system_error>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+#include "proto/runtime_dir.h"
 #include "proto/status.h"
 #include "spdlog/spdlog.h"
+#include "transport/os/files/files.h"
 #include "transport/os/unix_socket.h"
 
 namespace wharf::daemon {
 namespace {
 
-constexpr int kThreads = 4;
-// Hands a descriptor to one thread, until that thread watches it again.
-constexpr uint32_t kOneRequest = EPOLLIN | EPOLLONESHOT;
+constexpr int kThreadsPerTenant = 4;
+constexpr size_t kMaxThreads = 256;
 
 }  // namespace
 
-AttachServer::AttachServer(std::filesystem::path socket_path, SessionServices services)
-    : socket_path_(std::move(socket_path)),
+AttachServer::AttachServer(std::filesystem::path runtime_dir, SessionServices services,
+                           const Policy& policy)
+    : runtime_dir_(std::move(runtime_dir)),
       services_(std::move(services)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   services_.adopt = [this](std::unique_ptr<Session> session) { Adopt(std::move(session)); };
-  unlink(socket_path_.c_str());
-  listener_ = ListenForPackets(socket_path_);
-  // Any user may attach; the kernel says who they are.
-  if (!listener_ || chmod(socket_path_.c_str(), 0666) != 0 ||
-      !Watch(EPOLL_CTL_ADD, listener_.get(), kOneRequest) ||
-      !Watch(EPOLL_CTL_ADD, stop_.fd(), EPOLLIN)) {
-    throw Failure::FromErrno("listening on " + socket_path_.string());
+  epoll_event stop{.events = EPOLLIN, .data = {.u64 = 0}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, stop_.fd(), &stop) != 0) {
+    throw Failure::FromErrno("creating the attach server's event loop");
   }
-  for (int i = 0; i < kThreads; ++i) {
-    threads_.emplace_back([this] { Run(); });
-  }
+  SetPolicy(policy);
+  Open(runtime_dir_ / kAttachSocket, "");
+  const std::scoped_lock lock(mutex_);
+  AddThread();
 }
 
 AttachServer::~AttachServer() {
-  unlink(socket_path_.c_str());
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, door] : doors_) {
+    unlink(door->path.c_str());
+  }
+  stopping_ = true;
   stop_.Signal();
 }
 
-bool AttachServer::Watch(int operation, int fd, uint32_t epoll_events) const {
-  epoll_event event{.events = epoll_events, .data = {.fd = fd}};
+std::filesystem::path AttachServer::SocketOf(const std::string& tenant) const {
+  return runtime_dir_ / kTenantsDir / tenant / kAttachSocket;
+}
+
+absl::Status AttachServer::Check(const Policy& policy) const {
+  for (const auto& [name, tenant] : policy.tenants) {
+    if (tenant.own_socket && SocketOf(name).native().size() >= sizeof(sockaddr_un::sun_path)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("tenants.", name, ".own_socket: the path ", SocketOf(name).native(),
+                       " is too long for a socket; choose a shorter name"));
+    }
+  }
+  return Members(policy).problem();
+}
+
+void AttachServer::SetPolicy(const Policy& policy) {
+  auto members = std::make_shared<const Members>(policy);
+  if (!members->problem().ok()) {
+    spdlog::error("{}", std::string(members->problem().message()));
+  }
+  std::set<std::string> wanted;
+  for (const auto& [name, tenant] : policy.tenants) {
+    if (tenant.own_socket) {
+      wanted.insert(name);
+    }
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    members_ = std::move(members);
+    // The directory stays, so that a container's mount of it works again with a later socket.
+    std::erase_if(doors_, [&](const auto& entry) {
+      const Door& door = *entry.second;
+      const bool unwanted = !door.tenant.empty() && wanted.erase(door.tenant) == 0;
+      if (unwanted) {
+        unlink(door.path.c_str());
+      }
+      return unwanted;
+    });
+  }
+  for (const std::string& name : wanted) {
+    // Only whoever is given the inner directory can reach the socket.
+    absl::Status status = MakeDirectory(runtime_dir_ / kTenantsDir, 0700);
+    status.Update(MakeDirectory(SocketOf(name).parent_path(), 0755));
+    try {
+      if (status.ok()) {
+        Open(SocketOf(name), name);
+      }
+    } catch (const Failure& failure) {
+      status = absl::UnavailableError(failure.what());
+    }
+    if (!status.ok()) {
+      spdlog::error("tenant {} has no socket: {}", name, std::string(status.message()));
+    }
+  }
+}
+
+void AttachServer::Open(const std::filesystem::path& path, const std::string& tenant) {
+  // A container can write in its directory, so the socket gets its mode where none can reach it.
+  const std::filesystem::path draft = runtime_dir_ / "attach.new";
+  unlink(draft.c_str());
+  auto door = std::make_shared<const Door>(Door{path, tenant, ListenForPackets(draft)});
+  const std::scoped_lock lock(mutex_);
+  // Any user may attach; the kernel says who they are.
+  if (!door->listener || chmod(draft.c_str(), 0666) != 0 ||
+      rename(draft.c_str(), path.c_str()) != 0 ||
+      !Watch(EPOLL_CTL_ADD, door->listener.get(), ++last_id_)) {
+    throw Failure::FromErrno("listening on " + path.string());
+  }
+  doors_.emplace(last_id_, std::move(door));
+}
+
+// Hands a descriptor to one thread, until that thread watches it again.
+bool AttachServer::Watch(int operation, int fd, uint64_t id) const {
+  epoll_event event{.events = EPOLLIN | EPOLLONESHOT, .data = {.u64 = id}};
   return epoll_ctl(epoll_.get(), operation, fd, &event) == 0;
+}
+
+void AttachServer::AddThread() {
+  try {
+    threads_.emplace_back([this] { Run(); });
+  } catch (const std::system_error& error) {
+    spdlog::error("cannot start a thread to serve clients: {}", error.what());
+  }
 }
 
 void AttachServer::Run() {
@@ -56,27 +143,39 @@ void AttachServer::Run() {
     if (epoll_wait(epoll_.get(), &event, 1, -1) != 1) {
       continue;
     }
-    const int fd = event.data.fd;
-    if (fd == stop_.fd()) {
+    const uint64_t id = event.data.u64;
+    std::unique_lock lock(mutex_);
+    if (stopping_) {
       return;
     }
-    if (fd == listener_.get()) {
-      Accept();
-      Watch(EPOLL_CTL_MOD, fd, kOneRequest);
-      continue;
+    if (++busy_threads_ == threads_.size() && threads_.size() < kMaxThreads) {
+      AddThread();
     }
-    std::unique_lock lock(mutex_);
-    Session& session = *sessions_.at(fd);
-    lock.unlock();
-    Serve(session);
+    if (sessions_.contains(id)) {
+      ServeInTurn(id, lock);
+    } else if (const auto entry = doors_.find(id); entry != doors_.end()) {
+      const std::shared_ptr<const Door> door = entry->second;
+      lock.unlock();
+      Accept(*door);
+      lock.lock();
+      Watch(EPOLL_CTL_MOD, door->listener.get(), id);
+    }
+    --busy_threads_;
   }
 }
 
-void AttachServer::Accept() {
+void AttachServer::Accept(const Door& door) {
   try {
-    Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    Fd socket(accept4(door.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (socket) {
-      Adopt(std::make_unique<Session>(services_, std::move(socket)));
+      std::unique_lock lock(mutex_);
+      const std::shared_ptr<const Members> members = members_;
+      lock.unlock();
+      const std::string tenant =
+          door.tenant.empty() ? members->TenantOfPeer(socket.get()) : door.tenant;
+      if (auto session = Session::OfClient(services_, std::move(socket), tenant)) {
+        Adopt(std::move(session));
+      }
     } else if (errno != EAGAIN && errno != ECONNABORTED) {
       throw Failure::FromErrno("accepting a client");
     }
@@ -89,25 +188,47 @@ void AttachServer::Accept() {
 
 void AttachServer::Adopt(std::unique_ptr<Session> session) {
   const std::scoped_lock lock(mutex_);
-  const int fd = session->socket();
-  if (!Watch(EPOLL_CTL_ADD, fd, kOneRequest)) {
+  if (!Watch(EPOLL_CTL_ADD, session->socket(), ++last_id_)) {
     throw Failure::FromErrno("watching a client's socket");
   }
-  sessions_.emplace(fd, std::move(session));
+  sessions_.emplace(last_id_, std::move(session));
 }
 
-void AttachServer::Serve(Session& session) {
-  const int fd = session.socket();
-  const bool goes_on = session.ServeRequest();
-  if (!goes_on) {
-    session.End();
+void AttachServer::ServeInTurn(uint64_t id, std::unique_lock<std::mutex>& lock) {
+  const auto entry = lines_.try_emplace(sessions_.at(id)->tenant()).first;
+  Line& line = entry->second;
+  line.waiting.push_back(id);
+  if (line.threads == kThreadsPerTenant) {
+    return;
   }
-  // The lock also hands this thread's writes to whichever serves the session next.
-  const std::scoped_lock lock(mutex_);
-  Watch(goes_on ? EPOLL_CTL_MOD : EPOLL_CTL_DEL, fd, kOneRequest);
-  if (!goes_on) {
-    sessions_.erase(fd);
+  ++line.threads;
+  while (!line.waiting.empty()) {
+    const uint64_t next = line.waiting.front();
+    line.waiting.pop_front();
+    Serve(next, lock);
   }
+  if (--line.threads == 0) {
+    lines_.erase(entry);
+  }
+}
+
+// The lock also hands this thread's writes to whichever serves the session next.
+void AttachServer::Serve(uint64_t id, std::unique_lock<std::mutex>& lock) {
+  Session& session = *sessions_.at(id);
+  lock.unlock();
+  if (session.ServeRequest()) {
+    lock.lock();
+    Watch(EPOLL_CTL_MOD, session.socket(), id);
+    return;
+  }
+  session.End();
+  lock.lock();
+  Watch(EPOLL_CTL_DEL, session.socket(), id);
+  std::unique_ptr<Session> ended = std::move(sessions_.extract(id).mapped());
+  // Closing can block, on what the client has left in the socket.
+  lock.unlock();
+  ended.reset();
+  lock.lock();
 }
 
 }  // namespace wharf::daemon

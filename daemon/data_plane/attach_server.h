@@ -1,41 +1,74 @@
 #ifndef WHARF_DAEMON_DATA_PLANE_ATTACH_SERVER_H_
 #define WHARF_DAEMON_DATA_PLANE_ATTACH_SERVER_H_
 
+#include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "daemon/data_plane/members.h"
 #include "daemon/data_plane/session.h"
+#include "daemon/engine/policy.h"
 #include "transport/os/fd.h"
 #include "transport/os/wakeup.h"
 
 namespace wharf::daemon {
 
-// Serves attach.sock and the workers' connections. A few threads share them, one request at a
-// time each, so pinning one client's memory holds up neither the engine nor other clients.
+// Serves attach.sock, the tenants' own sockets and the workers' connections. Each tenant has a few
+// requests served at a time, on threads that are added as needed, so pinning one tenant's memory
+// holds up neither the engine nor other tenants.
 class AttachServer {
  public:
   // Throws Failure.
-  AttachServer(std::filesystem::path socket_path, SessionServices services);
+  AttachServer(std::filesystem::path runtime_dir, SessionServices services, const Policy& policy);
   ~AttachServer();
 
- private:
-  void Run();
-  void Accept();
-  void Adopt(std::unique_ptr<Session> session);
-  void Serve(Session& session);
-  bool Watch(int operation, int fd, uint32_t epoll_events) const;
+  // Whether this machine has the policy's users and groups, and room for its sockets' paths.
+  absl::Status Check(const Policy& policy) const;
+  // Holds for clients that attach from now on. Logs what it cannot do. One thread at a time.
+  void SetPolicy(const Policy& policy);
 
-  std::filesystem::path socket_path_;
+ private:
+  struct Door {
+    std::filesystem::path path;
+    std::string tenant;  // Empty if that depends on who comes.
+    Fd listener;
+  };
+  // One tenant's sessions that have a request.
+  struct Line {
+    std::deque<uint64_t> waiting;
+    int threads = 0;
+  };
+
+  std::filesystem::path SocketOf(const std::string& tenant) const;
+  void Open(const std::filesystem::path& path, const std::string& tenant);
+  bool Watch(int operation, int fd, uint64_t id) const;
+  void AddThread();
+  void Run();
+  void Accept(const Door& door);
+  void Adopt(std::unique_ptr<Session> session);
+  void ServeInTurn(uint64_t id, std::unique_lock<std::mutex>& lock);
+  void Serve(uint64_t id, std::unique_lock<std::mutex>& lock);
+
+  const std::filesystem::path runtime_dir_;
   SessionServices services_;
   Fd epoll_;
-  Fd listener_;
   Wakeup stop_;
+
   std::mutex mutex_;
-  std::map<int, std::unique_ptr<Session>> sessions_;  // By socket.
+  std::shared_ptr<const Members> members_;
+  uint64_t last_id_ = 0;  // Events name doors and sessions by these. Zero is `stop_`.
+  std::map<uint64_t, std::shared_ptr<const Door>> doors_;
+  std::map<uint64_t, std::unique_ptr<Session>> sessions_;
+  std::map<std::string, Line> lines_;
+  size_t busy_threads_ = 0;
+  bool stopping_ = false;
   std::vector<std::jthread> threads_;
 };
 

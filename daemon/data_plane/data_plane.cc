@@ -4,7 +4,6 @@
 
 #include "daemon/data_plane/attach_server.h"
 #include "daemon/engine/engine.h"
-#include "proto/runtime_dir.h"
 #include "proto/status.h"
 
 namespace wharf::daemon {
@@ -12,12 +11,17 @@ namespace wharf::daemon {
 absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(Options options) {
   std::unique_ptr<DataPlane> plane(new DataPlane());
   try {
-    plane->engine_ = std::make_unique<Engine>(std::move(options.policy),
-                                              PeerIdentity{options.node_id, "", options.address},
-                                              options.dialer);
+    plane->engine_ = std::make_unique<Engine>(
+        options.policy, PeerIdentity{options.node_id, "", options.address}, options.dialer);
+    Ledger& ledger = *plane->engine_->Call([&](Node& node) {
+      plane->journal_ = &node.journal();
+      return &node.ledger();
+    });
+    ledger.SetCapacity(Ledger::MachineCapacity(/*pins=*/options.registrar != nullptr));
     plane->attach_server_ = std::make_unique<AttachServer>(
-        options.runtime_dir / kAttachSocket,
-        SessionServices{plane->engine_.get(), options.registrar, options.address, nullptr});
+        options.runtime_dir,
+        SessionServices{plane->engine_.get(), options.registrar, options.address, nullptr, &ledger},
+        *options.policy);
   } catch (const Failure& failure) {
     return absl::UnavailableError(failure.what());
   }
@@ -30,8 +34,11 @@ void DataPlane::AcceptLane(EstablishedLane established) {
   engine_->Call([&](Node& node) { node.router().Install(std::move(established)); });
 }
 
+absl::Status DataPlane::Check(const Policy& policy) const { return attach_server_->Check(policy); }
+
 void DataPlane::SetPolicy(std::shared_ptr<const Policy> policy) {
-  engine_->Call([&](Node& node) { node.SetPolicy(std::move(policy)); });
+  engine_->Call([&](Node& node) { node.SetPolicy(policy); });
+  attach_server_->SetPolicy(*policy);
 }
 
 Report DataPlane::GetReport() {

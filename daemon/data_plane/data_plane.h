@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "daemon/engine/administration.h"
 #include "daemon/engine/dialer.h"
 #include "daemon/engine/policy.h"
 #include "daemon/engine/report.h"
@@ -19,7 +20,7 @@ class Engine;
 
 // The half of wharfd that needs no gRPC: the attach socket and the engine, on threads of their own.
 // Every method is safe from any other thread.
-class DataPlane {
+class DataPlane final : public Administration {
  public:
   struct Options {
     // Where attach.sock goes. The caller holds this directory's lock, so a socket there is stale.
@@ -40,14 +41,24 @@ class DataPlane {
 
   // Takes a lane that a peer dialled.
   void AcceptLane(EstablishedLane established);
-  // Links whose class is now marked differently get a new lane.
+  // Whether this machine has what the policy names.
+  absl::Status Check(const Policy& policy) const;
+  // Links whose class is now marked differently get a new lane. One thread at a time.
   void SetPolicy(std::shared_ptr<const Policy> policy);
   Report GetReport();
+
+  Journal& journal() const override { return *journal_; }
+  absl::StatusOr<ChannelReports> ListEndpoints(uint64_t client) override;
+  absl::Status CloseEndpoints(EndpointChoice choice) override;
+  absl::StatusOr<uint64_t> MoveEndpoints(EndpointChoice choice,
+                                         const std::string& traffic_class) override;
+  absl::Status EvictClient(uint64_t client) override;
 
  private:
   DataPlane() = default;
 
   std::unique_ptr<Engine> engine_;
+  Journal* journal_ = nullptr;  // The engine's.
   std::unique_ptr<AttachServer> attach_server_;
 };
 

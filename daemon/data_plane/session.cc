@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/data_plane/members.h"
 #include "daemon/engine/engine.h"
 #include "proto/attach_records.h"
 #include "proto/status.h"
@@ -21,17 +22,18 @@ namespace wharf::daemon {
 namespace {
 
 constexpr size_t kMaxRequestBytes = 512;
+constexpr long kMaxRefusing = 32;
+// The daemon's: a connection and a pidfd; a connection and a doorbell's two.
+constexpr uint64_t kDescriptorsPerClient = 2;
+constexpr uint64_t kDescriptorsPerWorker = 3;
 
-ClientIdentity Identify(int socket, const std::vector<Fd>& pid_namespace) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
-    throw Failure::FromErrno("asking who the client is");
-  }
+ClientIdentity Identify(int socket, const std::string& tenant,
+                        const std::vector<Fd>& pid_namespace) {
+  const ucred peer = PeerOf(socket);
   ClientIdentity identity;
   identity.pid = peer.pid;
   identity.uid = peer.uid;
-  identity.tenant = absl::StrCat("uid:", peer.uid);
+  identity.tenant = tenant;
   std::getline(std::ifstream(absl::StrCat("/proc/", peer.pid, "/comm")), identity.command);
   // Only a process that can see into a namespace can open it.
   if (struct stat file{}; !pid_namespace.empty() && fstat(pid_namespace[0].get(), &file) == 0) {
@@ -58,8 +60,28 @@ Channel& GetChannel(Node& node, uint64_t worker, uint64_t id) {
 
 }  // namespace
 
-Session::Session(const SessionServices& services, Fd socket)
-    : services_(services), socket_(std::make_shared<const Fd>(std::move(socket))) {}
+Session::Session(const SessionServices& services, Fd socket, std::shared_ptr<Account> account)
+    : services_(services),
+      account_(std::move(account)),
+      socket_(std::make_shared<const Fd>(std::move(socket))) {}
+
+std::unique_ptr<Session> Session::OfClient(const SessionServices& services, Fd socket,
+                                           const std::string& tenant) {
+  auto session =
+      std::make_unique<Session>(services, std::move(socket), services.ledger->Open(tenant));
+  try {
+    session->account_->CountSetUp();
+    session->charges_.emplace_back(session->account_, Resource::kDescriptors,
+                                   kDescriptorsPerClient);
+  } catch (const Failure& failure) {
+    if (services.refusing.use_count() > kMaxRefusing) {
+      return nullptr;
+    }
+    session->refusal_ = failure;
+    session->refusing_ = services.refusing;
+  }
+  return session;
+}
 
 bool Session::ServeRequest() {
   std::array<std::byte, kMaxRequestBytes> packet{};
@@ -149,6 +171,10 @@ void Session::DispatchForWorker(const Record& request) {
         return wire::Revoke::Answer{
             node.memory().Revoke(node.registry().GetWorker(worker_), revoke)};
       }));
+    case RecordType::kLeaseEndpoints:
+      engine.Call(
+          [&](Node& node) { node.registry().LeaseEndpoints(node.registry().GetWorker(worker_)); });
+      return Answer(wire::Done{});
     case RecordType::kTakeRings:
       return TakeRings(request.As<wire::TakeRings>().channel);
     case RecordType::kMapRegion: {
@@ -167,6 +193,10 @@ void Session::DispatchForWorker(const Record& request) {
 }
 
 void Session::Greet(const Record& request, const std::vector<Fd>& fds) {
+  if (refusal_) {
+    broken_ = true;
+    throw Failure(*refusal_);
+  }
   const auto hello = request.As<wire::Hello>();
   const std::optional<uint32_t> version = kAttachVersions.HighestInCommon(hello.versions);
   if (!version) {
@@ -174,20 +204,24 @@ void Session::Greet(const Record& request, const std::vector<Fd>& fds) {
                   absl::StrCat("libwharf speaks protocol versions ", hello.versions.ToString(),
                                ", and wharfd ", kAttachVersions.ToString()));
   }
-  ClientIdentity identity = Identify(socket(), fds);
+  ClientIdentity identity = Identify(socket(), tenant(), fds);
   Fd process = WatchProcess(identity.pid);
   const Fd self = WatchProcess(getpid());
   if (!self || (!process && identity.pid != 0)) {
     throw Failure::FromErrno("watching the client's process");
   }
   client_ = services_.engine->Call([&](Node& node) {
-    return node.registry().AddClient(std::move(identity), std::move(process), socket_);
+    return node.registry().AddClient(std::move(identity), account_, std::move(process), socket_);
   });
   Answer(wire::Hello::Answer{*version, hello.features & kAttachFeatures}, std::array{self.get()},
          BytesOf(services_.node_address));
 }
 
 void Session::CreateWorker(const Fd& memfd) {
+  account_->CountSetUp();
+  std::vector<Charge> charges;
+  charges.emplace_back(account_, Resource::kWorkers);
+  charges.emplace_back(account_, Resource::kDescriptors, kDescriptorsPerWorker);
   Mapping segment = MapMemfd(memfd.get(), Pages::kAllPresent, sizeof(WorkerSegment));
   std::array<Fd, 2> bell = SocketPair(SOCK_STREAM);
   std::array<Fd, 2> connection = SocketPair(SOCK_SEQPACKET);
@@ -196,7 +230,8 @@ void Session::CreateWorker(const Fd& memfd) {
   if (!bell[0] || !connection[0] || !own_event) {
     throw Failure::FromErrno("creating a worker's sockets in wharfd");
   }
-  auto session = std::make_unique<Session>(services_, std::move(connection[0]));
+  auto session = std::make_unique<Session>(services_, std::move(connection[0]), account_);
+  session->charges_ = std::move(charges);
   const uint64_t worker = services_.engine->Call([&](Node& node) {
     return node.registry().AddWorker(client_, std::move(segment),
                                      Doorbell::ToWorker(std::move(bell[0]), std::move(own_event)),
@@ -210,8 +245,13 @@ void Session::CreateWorker(const Fd& memfd) {
 }
 
 void Session::AddRegion(Fd memfd) {
+  account_->CountSetUp();
+  std::vector<Charge> charges;
+  charges.emplace_back(account_, Resource::kRegions);
+  charges.emplace_back(account_, Resource::kDescriptors);
   RegionBacking backing;
   backing.mapping = MapMemfd(memfd.get(), Pages::kAllPresent);
+  charges.emplace_back(account_, Resource::kPinnedMemory, backing.mapping.bytes().size());
   backing.memfd = std::make_shared<const Fd>(std::move(memfd));
   if (services_.registrar != nullptr) {
     auto registration = services_.registrar->Register(backing.mapping.bytes());
@@ -222,7 +262,7 @@ void Session::AddRegion(Fd memfd) {
   }
   Answer(services_.engine->Call([&](Node& node) {
     return wire::AddRegion::Answer{
-        node.memory().AddRegion(node.registry().GetClient(client_), backing)};
+        node.memory().AddRegion(node.registry().GetClient(client_), backing, std::move(charges))};
   }));
 }
 

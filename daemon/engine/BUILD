@@ -8,7 +8,9 @@ package(default_visibility = [
 wharf_library(
     name = "interfaces",
     hdrs = [
+        "administration.h",
         "dialer.h",
+        "journal.h",
         "policy.h",
         "report.h",
     ],
@@ -24,7 +26,9 @@ wharf_library(
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "administration.h",
             "dialer.h",
+            "journal.h",
             "policy.h",
             "report.h",
         ],

@@ -4,15 +4,9 @@
 #include <utility>
 
 #include "daemon/engine/link.h"
+#include "daemon/engine/outbox.h"
 
 namespace wharf::daemon {
-namespace {
-
-// Offered and not yet landed, per link: 400 Gbit/s over a round trip of 80 us.
-constexpr uint64_t kWindowBytes = uint64_t{4} << 20;
-constexpr size_t kWindowChunks = 1024;
-
-}  // namespace
 
 Transfer::Transfer(std::shared_ptr<Channel> channel, std::shared_ptr<Region> region,
                    std::span<std::byte> bytes, wire::RequestId request)
@@ -33,43 +27,19 @@ Transfer::~Transfer() {
   channel->Answer(MakeRecord(channel->id, result));
 }
 
-void Bulk::Start(std::shared_ptr<Source> source) {
-  const auto [entry, added] = waiting_.try_emplace(source->channel->id);
-  if (added) {
-    turns_.push_back(entry->first);
-  }
-  entry->second.push_back(std::move(source));
-  link_.FlushSoon();
-}
-
-void Bulk::MakeOffers(const LaneTraits& lane) {
-  while (!turns_.empty() && bytes_in_flight_ < kWindowBytes && outgoing_.size() < kWindowChunks) {
-    const auto entry = waiting_.find(turns_.front());
-    turns_.pop_front();
-    if (!OfferChunk(entry->second.front(), lane)) {
-      entry->second.pop_front();
-    }
-    if (entry->second.empty()) {
-      waiting_.erase(entry);
-    } else {
-      turns_.push_back(entry->first);
-    }
-  }
-}
-
-// Returns whether the source has more to offer.
-bool Bulk::OfferChunk(const std::shared_ptr<Source>& source, const LaneTraits& lane) {
+uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes,
+                          const LaneTraits& lane) {
   const Channel& channel = *source->channel;
-  if (channel.link == nullptr || source->error != WHARF_OK) {
-    return false;
+  if (source->error != WHARF_OK) {
+    return 0;
   }
   if (source->window && source->window->revoked) {
     link_.Send(MakeRecord(channel.peer_id,
                           wire::SinkFailed{source->target.key[0], WHARF_ERR_STALE_HANDLE}));
-    return false;
+    return 0;
   }
   const std::span<const std::byte> rest = source->bytes.subspan(source->offered);
-  const std::span<const std::byte> data = rest.first(std::min(rest.size(), kMaxChunkBytes));
+  const std::span<const std::byte> data = rest.first(std::min(rest.size(), max_bytes));
   const wire::Offer offer{
       .target = {source->target.key, source->target.offset + source->offered},
       .address = lane.pulls ? reinterpret_cast<uintptr_t>(data.data()) : 0,
@@ -81,8 +51,7 @@ bool Bulk::OfferChunk(const std::shared_ptr<Source>& source, const LaneTraits& l
   outgoing_.push_back({source, data, link_.stream_end()});
   source->offered += data.size();
   source->in_flight += data.size();
-  bytes_in_flight_ += data.size();
-  return data.size() < rest.size();
+  return data.size();
 }
 
 void Bulk::SendChunks(Lane& lane, uint64_t stream_sent) {
@@ -97,7 +66,6 @@ void Bulk::SendChunks(Lane& lane, uint64_t stream_sent) {
 void Bulk::OnLanded(wharf_status_t status) {
   Require(!outgoing_.empty(), "a chunk landed that was never offered");
   const OutgoingChunk& chunk = outgoing_.front();
-  bytes_in_flight_ -= chunk.data.size();
   bytes_sent_ += chunk.data.size();
   chunk.source->in_flight -= chunk.data.size();
   if (status == WHARF_OK) {
@@ -107,13 +75,13 @@ void Bulk::OnLanded(wharf_status_t status) {
   }
   outgoing_.pop_front();
   next_to_send_ = std::max(next_to_send_, ++first_outgoing_);
-  link_.FlushSoon();
+  link_.outbox->OnLanded();
 }
 
 void Bulk::Expect(IncomingChunk chunk) {
   Require(chunk.offer.length != 0 && chunk.offer.length <= kMaxChunkBytes,
           "a chunk has an impossible length");
-  Require(incoming_.size() < kWindowChunks, "more chunks are offered than the window holds");
+  Require(incoming_.size() < kMaxChunks, "more chunks are offered than the window holds");
   if (chunk.sink) {
     chunk.sink->in_flight += chunk.offer.length;
   }

@@ -8,7 +8,6 @@
 #include <memory>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
 #include "daemon/engine/channel.h"
 #include "daemon/engine/region.h"
 #include "proto/link_records.h"
@@ -66,8 +65,10 @@ class Bulk {
   uint64_t bytes_received() const { return bytes_received_; }
 
   // As the source.
-  void Start(std::shared_ptr<Source> source);
-  void MakeOffers(const LaneTraits& lane);
+  bool has_room() const { return outgoing_.size() < kMaxChunks; }
+  // Offers its next bytes, and returns how many. Zero means that it has failed.
+  uint64_t OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes,
+                      const LaneTraits& lane);
   void SendChunks(Lane& lane, uint64_t stream_sent);
   void OnLanded(wharf_status_t status);
 
@@ -81,27 +82,23 @@ class Bulk {
   void Resume(uint64_t finished_by_peer);
 
  private:
+  static constexpr size_t kMaxChunks = 1024;  // Offered and not yet landed.
+
   struct OutgoingChunk {
     std::shared_ptr<Source> source;
     std::span<const std::byte> data;
     uint64_t offer_end;  // In the stream.
   };
 
-  bool OfferChunk(const std::shared_ptr<Source>& source, const LaneTraits& lane);
   void FinishIncoming();
 
   Link& link_;
   Counters& counters_;
 
-  // Channels take turns, a chunk at a time. Within one, transfers go in order.
-  absl::flat_hash_map<ChannelId, std::deque<std::shared_ptr<Source>>> waiting_;
-  std::deque<ChannelId> turns_;
-
   // Chunks are numbered from the link's start, in each direction.
   std::deque<OutgoingChunk> outgoing_;
   uint64_t first_outgoing_ = 0;
   uint64_t next_to_send_ = 0;
-  uint64_t bytes_in_flight_ = 0;
   std::deque<IncomingChunk> incoming_;
   uint64_t first_incoming_ = 0;
   uint64_t next_to_read_ = 0;

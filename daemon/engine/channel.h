@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "daemon/engine/flow.h"
+#include "daemon/engine/ledger.h"
 #include "daemon/engine/worker.h"
 #include "proto/attach_records.h"
 #include "proto/credit.h"
@@ -44,6 +46,7 @@ struct Channel : std::enable_shared_from_this<Channel> {
   ChannelId peer_id = 0;  // Zero until bound.
   Link* link;             // Null once closed.
   std::shared_ptr<Worker> worker;
+  Flow flow;
   uint64_t send_credit = kInitialCredit;
   CreditWindow receive_window{worker->credit_pool};
   uint32_t requests = 0;  // Whose answers have not reached the worker's ring.
@@ -51,6 +54,8 @@ struct Channel : std::enable_shared_from_this<Channel> {
   uint32_t pulls = 0;  // Of the peer's, being served.
 
   uint64_t peer_worker;
+  std::string peer_tenant;
+  Charge charge;
   absl::flat_hash_map<wire::RequestId, std::shared_ptr<Sink>> sinks;
   std::optional<DirectRings> rings;  // Until the worker takes them.
   bool has_rings = false;

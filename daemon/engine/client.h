@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "daemon/engine/ledger.h"
 #include "daemon/engine/region.h"
 
 namespace wharf::daemon {
@@ -41,9 +42,11 @@ struct Client {
 
   uint64_t id = 0;
   ClientIdentity identity;
+  std::shared_ptr<Account> account;
   std::set<uint64_t> workers;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Region>> regions;
   size_t windows = 0;
+  Charge handles;  // Its windows and listeners.
 };
 
 }  // namespace wharf::daemon

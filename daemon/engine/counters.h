@@ -11,6 +11,7 @@ namespace wharf::daemon {
 struct Counters {
   uint64_t records_sent = 0;
   uint64_t records_received = 0;
+  uint64_t records_held = 0;
   uint64_t frames_sent = 0;
   uint64_t frames_received = 0;
   uint64_t frames_dropped = 0;
@@ -31,6 +32,7 @@ struct Counters {
     return {
         {"records_sent", records_sent},
         {"records_received", records_received},
+        {"records_held", records_held},
         {"frames_sent", frames_sent},
         {"frames_received", frames_received},
         {"frames_dropped", frames_dropped},

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <utility>
 
+#include "daemon/engine/outbox.h"
+
 namespace wharf::daemon {
 namespace {
 
@@ -25,6 +27,7 @@ Link::Link(Reactor& reactor, LinkHost& host, PeerIdentity peer, std::string traf
       last_acknowledgement_(reactor.now()) {}
 
 void Link::Flush() {
+  AnnounceLane();
   // The lane refers to this until it is flushed.
   const wire::Greeting greeting{secret_, id_, peer_link_id_, bulk_.chunks_finished()};
   if (lane_ && !greeting_sent_) {
@@ -34,7 +37,6 @@ void Link::Flush() {
     if (traits_.pulls && lanes_retiring_ == 0) {
       bulk_.ReadChunks(*lane_, traits_);
     }
-    bulk_.MakeOffers(traits_);
     SendStream();
     if (!traits_.pulls) {
       bulk_.SendChunks(*lane_, sent_);
@@ -120,6 +122,9 @@ void Link::OnGreeting(const wire::FrameHeader& header, const wire::Greeting& gre
   round_trip_done_ = false;
   // Its acknowledgement proves the lane in this direction too.
   Send(MakeRecord(0, wire::Keepalive{}));
+  if (outbox != nullptr) {
+    outbox->OnAcknowledged(acknowledged_);
+  }
 }
 
 void Link::OnAcknowledged(uint64_t offset) {
@@ -134,6 +139,17 @@ void Link::OnAcknowledged(uint64_t offset) {
   waiting_since_ = unacknowledged_.empty() ? TimePoint::max() : reactor_.now();
   round_trip_done_ = true;
   backoff_ = {};
+  AnnounceLane();
+  if (outbox != nullptr) {
+    outbox->OnAcknowledged(offset);
+  }
+}
+
+void Link::AnnounceLane() {
+  if (announced_up_ != round_trip_done_ && !failed_) [[unlikely]] {
+    announced_up_ = round_trip_done_;
+    host_.OnLaneChanged(*this, announced_up_);
+  }
 }
 
 void Link::OnStream(uint64_t sequence, Bytes payload) {
@@ -145,8 +161,7 @@ void Link::OnStream(uint64_t sequence, Bytes payload) {
   payload = payload.subspan(received_ - sequence);
   received_ += payload.size();
   if (received_ - received_as_told_ >= kAcknowledgeBytes) {
-    must_acknowledge_ = true;
-    FlushSoon();
+    AcknowledgeSoon();
   }
   reactor_.TickBy(reactor_.now() + kAcknowledgeDelay);
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -19,6 +20,7 @@
 namespace wharf::daemon {
 
 class Link;
+class Outbox;
 
 class LinkHost {
  public:
@@ -26,6 +28,8 @@ class LinkHost {
   virtual void OnRecord(Link& link, const Record& record) = 0;
   // The link wants a new lane. Answer with Attach(), or not, and then with DialFinished().
   virtual void Redial(Link& link) = 0;
+  // A lane has completed a round trip, or the one that had is gone.
+  virtual void OnLaneChanged(Link& /*link*/, bool /*up*/) {}
   // Nothing more will be sent or received.
   virtual void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) = 0;
 
@@ -45,8 +49,11 @@ class Link final : public Flushable, private LaneReceiver {
   const std::string& transport() const { return description_.transport; }
   bool loops_back() const { return loops_back_; }
   bool has_lane() const { return lane_ != nullptr; }
+  bool is_greeted() const { return greeted_; }
+  const LaneTraits& traits() const { return traits_; }
   bool failed() const { return failed_; }
   bool all_acknowledged() const { return unacknowledged_.empty(); }
+  uint64_t acknowledged() const { return acknowledged_; }
   uint64_t stream_end() const { return acknowledged_ + unacknowledged_.size(); }
   Bulk& bulk() { return bulk_; }
   LinkReport GetReport() const;
@@ -57,6 +64,10 @@ class Link final : public Flushable, private LaneReceiver {
     FlushSoon();
   }
   void FlushSoon() { reactor_.FlushLater(*this); }
+  void AcknowledgeSoon() {
+    must_acknowledge_ = true;
+    FlushSoon();
+  }
 
   // Moves to this lane, unless the link has had a newer one.
   void Attach(EstablishedLane established);
@@ -68,6 +79,8 @@ class Link final : public Flushable, private LaneReceiver {
   void Fail(wharf_status_t status, const std::string& cause);
 
   std::set<ChannelId> channels;
+  Outbox* outbox = nullptr;                // From its first channel until it fails.
+  std::optional<TrafficClass> peer_class;  // As the peer defines it.
 
  private:
   void Flush() override;
@@ -83,6 +96,7 @@ class Link final : public Flushable, private LaneReceiver {
   void SendStream();
   void OnGreeting(const wire::FrameHeader& header, const wire::Greeting& greeting);
   void OnAcknowledged(uint64_t offset);
+  void AnnounceLane();
   void OnStream(uint64_t sequence, Bytes payload);
   size_t DispatchRecords(Bytes bytes);
   void Renew();
@@ -119,6 +133,7 @@ class Link final : public Flushable, private LaneReceiver {
   bool greeting_sent_ = false;
   bool greeted_ = false;
   bool round_trip_done_ = false;
+  bool announced_up_ = false;
   // Lanes being destroyed. Their reads may still land, so chunks stay pinned and are not repeated.
   int lanes_retiring_ = 0;
 

@@ -16,13 +16,14 @@ constexpr Duration kStragglerPoll = std::chrono::milliseconds(1);
 
 }  // namespace
 
-uint64_t Memory::AddRegion(Client& client, RegionBacking& backing) {
+uint64_t Memory::AddRegion(Client& client, RegionBacking& backing, std::vector<Charge> charges) {
   if (client.regions.size() >= kMaxRegionsPerClient) {
     throw Failure(WHARF_ERR_LIMIT,
                   absl::StrCat("a client can have ", kMaxRegionsPerClient, " regions"));
   }
   const uint64_t id = ++last_region_id_;
-  client.regions.emplace(id, new Region{reactor_, id, client.id, std::move(backing)});
+  client.regions.emplace(
+      id, new Region{reactor_, id, client.id, std::move(backing), std::move(charges)});
   return id;
 }
 
@@ -63,6 +64,7 @@ wire::WindowKey Memory::Export(Client& client, const wire::Export& request) {
     throw Failure(WHARF_ERR_LIMIT,
                   absl::StrCat("a client can have ", kMaxWindowsPerClient, " handles"));
   }
+  client.handles.Grow(1);
   const wire::WindowKey key{RandomId(), RandomId()};
   const auto rights = static_cast<uint32_t>(request.rights & wire::kAllRights);
   windows_.emplace(key, new Window{range.region, {range.bytes, rights}});
@@ -93,6 +95,7 @@ std::shared_ptr<Window> Memory::Withdraw(Client& client, wire::WindowKey key) {
   window->revoked = true;
   window->region->windows.erase(key);
   --client.windows;
+  client.handles.Shrink(1);
   for (const uint64_t worker_id : window->mapped_by) {
     if (const std::shared_ptr<Worker> worker = registry_.FindWorker(worker_id)) {
       WorkerSegment& segment = worker->segment();

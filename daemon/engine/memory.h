@@ -31,7 +31,7 @@ class Memory {
   size_t window_count() const { return windows_.size(); }
 
   // Takes `backing` unless it throws.
-  uint64_t AddRegion(Client& client, RegionBacking& backing);
+  uint64_t AddRegion(Client& client, RegionBacking& backing, std::vector<Charge> charges);
   void RemoveRegion(Client& client, uint64_t id);
   static Range Locate(const Client& client, const wire::LocalRange& range);
 

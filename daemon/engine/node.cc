@@ -2,15 +2,26 @@
 #include "daemon/engine/node.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "spdlog/spdlog.h"
 
 namespace wharf::daemon {
+namespace {
+
+std::optional<TrafficClass> ClassOf(const Policy& policy, const Link& link) {
+  const auto entry = policy.classes.find(link.traffic_class());
+  return entry == policy.classes.end() ? std::nullopt : std::optional(entry->second);
+}
+
+}  // namespace
 
 Node::Node(Reactor& reactor, PeerIdentity self, Dialer* dialer)
     : reactor_(reactor),
-      registry_(reactor, *this, [this](uint64_t client) { RemoveClient(client); }),
+      ledger_(std::make_shared<Ledger>(std::make_shared<const Policy>(reactor.policy()))),
+      registry_(reactor, *this, journal_, [this](uint64_t client) { RemoveClient(client); }),
       router_(reactor, *this, std::move(self), dialer) {}
 
 // NOLINTNEXTLINE(bugprone-exception-escape): it looks up only ids that are listed.
@@ -45,7 +56,11 @@ void Node::RemoveClient(uint64_t id) {
 
 void Node::OnWorkerEnded(Worker& worker, wharf_status_t status) {
   while (!worker.channels.empty()) {
-    switchboard_.Close(*switchboard_.Find(*worker.channels.begin()), status);
+    Channel& channel = *switchboard_.Find(*worker.channels.begin());
+    if (status == WHARF_ERR_PEER_EXITED) {
+      channel.flow.outbox->Release(channel.flow);
+    }
+    switchboard_.Close(channel, status);
   }
   registry_.RemoveWorker(worker);
 }
@@ -64,6 +79,37 @@ void Node::Redial(Link& link) {
                });
 }
 
+void Node::OnLaneChanged(Link& link, bool up) {
+  if (link.loops_back()) {
+    return;
+  }
+  const LinkReport report = link.GetReport();
+  if (!up) {
+    NoteLane(link, "down", report.lane ? "a new lane takes over" : report.last_error);
+    return;
+  }
+  std::set<std::string>& classes = reached_[link.peer().node_id];
+  if (classes.empty()) {
+    journal_.Add({JournalEntry::Topic::kPeer, "up", link.peer().address, link.peer().name});
+  }
+  classes.insert(link.traffic_class());
+  NoteLane(link, "up",
+           absl::StrCat(link.transport(), ", DSCP ", report.lane ? report.lane->dscp : 0));
+  TellClass(link);
+}
+
+void Node::NoteLane(const Link& link, const char* action, std::string detail) {
+  journal_.Add({JournalEntry::Topic::kLane, action,
+                absl::StrCat(link.peer().address, " ", link.traffic_class()), std::move(detail)});
+}
+
+void Node::TellClass(Link& link) const {
+  if (const std::optional<TrafficClass> own = ClassOf(reactor_.policy(), link)) {
+    link.Send(MakeRecord(0, wire::ClassDefinition{own->bytes_per_second, own->weight, own->dscp,
+                                                  own->service_level, own->priority}));
+  }
+}
+
 void Node::OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) {
   if (status != WHARF_ERR_DAEMON_LOST) {
     const bool harmless = link.channels.empty() && status == WHARF_ERR_PEER_DAEMON_LOST;
@@ -75,20 +121,38 @@ void Node::OnLinkFailed(Link& link, wharf_status_t status, const std::string& ca
     switchboard_.Close(*switchboard_.Find(*link.channels.begin()), status, cause);
   }
   switchboard_.FailLookUps(link, status, cause);
+  scheduler_.Remove(link);
+  if (const auto peer = reached_.find(link.peer().node_id);
+      peer != reached_.end() && peer->second.erase(link.traffic_class()) != 0) {
+    NoteLane(link, "failed", cause);
+    if (peer->second.empty()) {
+      reached_.erase(peer);
+      journal_.Add({JournalEntry::Topic::kPeer, "down", link.peer().address, cause});
+    }
+  }
   router_.Remove(link);
 }
 
 void Node::SetPolicy(std::shared_ptr<const Policy> policy) {
+  std::vector<std::shared_ptr<Link>> redefined;
   for (const std::shared_ptr<Link>& link : router_.links()) {
-    const auto before = reactor_.policy().classes.find(link->traffic_class());
-    const auto after = policy->classes.find(link->traffic_class());
-    if (!link->loops_back() && after != policy->classes.end() &&
-        (before == reactor_.policy().classes.end() || before->second != after->second)) {
-      link->Remark();
+    const std::optional<TrafficClass> before = ClassOf(reactor_.policy(), *link);
+    const std::optional<TrafficClass> after = ClassOf(*policy, *link);
+    if (!link->loops_back() && after && before != after) {
+      redefined.push_back(link);
+      if (!before || before->dscp != after->dscp || before->service_level != after->service_level) {
+        link->Remark();
+      }
     }
   }
+  ledger_->SetPolicy(policy);
   reactor_.set_policy(std::move(policy));
   reactor_.TickBy(reactor_.now());
+  for (const std::shared_ptr<Link>& link : redefined) {
+    TellClass(*link);
+  }
+  scheduler_.OnPolicyChanged();
+  switchboard_.EnforcePolicy();
   registry_.PublishPolicy();
 }
 
@@ -96,9 +160,13 @@ Report Node::GetReport() {
   Report report{registry_.GetReports(), {}, reactor_.counters().ByName()};
   for (const std::shared_ptr<Link>& link : router_.links()) {
     if (!link->loops_back()) {
-      report.links.push_back(link->GetReport());
+      LinkReport& view = report.links.emplace_back(link->GetReport());
+      view.own_class = ClassOf(reactor_.policy(), *link);
+      view.peer_class = link->peer_class;
     }
   }
+  report.tenants = ledger_->GetReports();
+  report.classes_in_use = registry_.ClassesInUse();
   auto& counters = report.counters;
   counters["clients"] = report.clients.size();
   counters["links"] = report.links.size();
@@ -117,6 +185,7 @@ void Node::Tick() {
   for (const std::shared_ptr<Link>& link : router_.links()) {
     link->Tick();
   }
+  scheduler_.Tick();
   memory_.Tick();
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "daemon/engine/bulk.h"
+#include "daemon/engine/outbox.h"
 #include "transport/shm/exposed_memory.h"
 
 namespace wharf::daemon {
@@ -42,30 +43,30 @@ Memory::FoundWindow Reach(const Memory& memory, const Channel& channel, uint32_t
 
 void StartRequest(Channel& channel, const Record& record) {
   Require(++channel.requests <= wire::kMaxRequests, "too many requests are unanswered");
-  Link& link = *channel.link;
+  Outbox& outbox = *channel.flow.outbox;
   // What goes on is the copy that was checked, not the ring's bytes.
   switch (record.type()) {
     case RecordType::kPut: {
       const auto put = record.As<wire::Put>();
       Require(record.PayloadAfter(put).size() <= wire::kMaxServedBytes, "a put is too long");
-      link.Send(MakeRecord(channel.peer_id, put, record.PayloadAfter(put)));
+      outbox.Send(channel.flow, MakeRecord(channel.peer_id, put, record.PayloadAfter(put)));
       break;
     }
     case RecordType::kGet: {
       const auto get = record.As<wire::Get>();
       Require(get.length <= wire::kMaxServedBytes, "a get is too long");
-      link.Send(MakeRecord(channel.peer_id, get));
+      outbox.Send(channel.flow, MakeRecord(channel.peer_id, get));
       break;
     }
     case RecordType::kAtomic:
-      link.Send(MakeRecord(channel.peer_id, record.As<wire::Atomic>()));
+      outbox.Send(channel.flow, MakeRecord(channel.peer_id, record.As<wire::Atomic>()));
       break;
     case RecordType::kPush: {
       const auto push = record.As<wire::Push>();
       if (auto source = MakeTransfer<Source>(channel, push.request, push.source)) {
         source->target = push.target;
         source->to_sink = push.to_sink != 0;
-        link.bulk().Start(std::move(source));
+        outbox.Start(channel.flow, std::move(source));
       }
       break;
     }
@@ -73,7 +74,7 @@ void StartRequest(Channel& channel, const Record& record) {
       const auto pull = record.As<wire::Pull>();
       if (OpenSink(channel, pull.request, pull.destination)) {
         const wire::PullRequest request{pull.request, pull.target, pull.destination.length};
-        link.Send(MakeRecord(channel.peer_id, request));
+        outbox.Send(channel.flow, MakeRecord(channel.peer_id, request));
       }
       break;
     }
@@ -99,7 +100,7 @@ void ServeInline(const Memory& memory, Channel& channel, const Record& record, C
   ServeAccess(record, find, [&](const wire::Result& result, Bytes payload) {
     ++(result.status == WHARF_OK ? counters.accesses_served : counters.accesses_refused);
     counters.inline_bytes_copied += record.length() + payload.size();
-    channel.link->Send(MakeRecord(channel.peer_id, result, payload));
+    channel.flow.outbox->Send(channel.flow, MakeRecord(channel.peer_id, result, payload));
   });
 }
 
@@ -121,7 +122,7 @@ void ServePull(const Memory& memory, Channel& channel, const wire::PullRequest& 
   source->target = {.key = {request.sink, 0}, .offset = 0};
   source->to_sink = true;
   source->window = std::move(window);
-  channel.link->bulk().Start(std::move(source));
+  channel.flow.outbox->Start(channel.flow, std::move(source));
 }
 
 IncomingChunk CheckOffer(const Memory& memory, Channel* channel, const wire::Offer& offer) {

@@ -7,8 +7,10 @@
 #include <memory>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "daemon/engine/ledger.h"
 #include "daemon/engine/reactor.h"
 #include "proto/access_records.h"
 #include "transport/lane.h"
@@ -39,6 +41,7 @@ struct Region {
   uint64_t id;
   uint64_t client_id;
   RegionBacking backing;
+  std::vector<Charge> charges{};
   absl::flat_hash_set<wire::WindowKey> windows{};
   std::set<uint64_t> mapped_by{};  // Worker ids.
 };

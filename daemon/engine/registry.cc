@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "proto/address.h"
 #include "proto/status.h"
@@ -9,6 +11,24 @@
 #include "transport/os/random.h"
 
 namespace wharf::daemon {
+namespace {
+
+// Endpoints open without the daemon, so each worker leases a part of its tenant's quota.
+constexpr uint64_t kFirstLease = 4096;
+
+void ExtendLease(Worker& worker, uint64_t more) {
+  worker.endpoint_lease.Grow(more);
+  worker.segment().endpoint_lease.store(worker.endpoint_lease.amount());
+}
+
+// Takes back what it does not use.
+void TrimLease(Worker& worker) {
+  const uint64_t lease = worker.endpoint_lease.amount();
+  worker.endpoint_lease.Shrink(lease - std::min(lease, worker.segment().endpoints.load()));
+  worker.segment().endpoint_lease.store(worker.endpoint_lease.amount());
+}
+
+}  // namespace
 
 // A child can keep a dead client's sockets open, so the process itself is watched too.
 struct Registry::Attachment final : Watcher {
@@ -28,12 +48,13 @@ struct Registry::Attachment final : Watcher {
   std::shared_ptr<Client> client = std::make_shared<Client>();
 };
 
-Registry::Registry(Reactor& reactor, WorkerHost& host, absl::AnyInvocable<void(uint64_t)> on_exit)
-    : reactor_(reactor), host_(host), on_exit_(std::move(on_exit)) {}
+Registry::Registry(Reactor& reactor, WorkerHost& host, Journal& journal,
+                   absl::AnyInvocable<void(uint64_t)> on_exit)
+    : reactor_(reactor), host_(host), journal_(journal), on_exit_(std::move(on_exit)) {}
 
 Registry::~Registry() = default;
 
-uint64_t Registry::AddClient(ClientIdentity identity, Fd process,
+uint64_t Registry::AddClient(ClientIdentity identity, std::shared_ptr<Account> account, Fd process,
                              std::shared_ptr<const Fd> connection) {
   auto attachment = std::make_unique<Attachment>(*this, std::move(process), std::move(connection));
   if (attachment->process &&
@@ -41,9 +62,12 @@ uint64_t Registry::AddClient(ClientIdentity identity, Fd process,
     throw Failure::FromErrno("watching the client's process");
   }
   const uint64_t id = ++last_client_id_;
-  spdlog::debug("client {} attached: pid {}, tenant {}", id, identity.pid, identity.tenant);
-  attachment->client->id = id;
-  attachment->client->identity = std::move(identity);
+  Client& client = *attachment->client;
+  client.id = id;
+  client.identity = std::move(identity);
+  client.handles = Charge(account, Resource::kHandles, 0);
+  client.account = std::move(account);
+  Note("attached", client);
   clients_.emplace(id, std::move(attachment));
   return id;
 }
@@ -59,6 +83,9 @@ uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Doorbell doorbell
   auto worker = std::make_shared<Worker>(reactor_, host_, id, clients_.at(client)->client,
                                          std::move(segment), std::move(doorbell));
   PublishPolicyTo(*worker);
+  const std::shared_ptr<Account>& account = worker->client().account;
+  worker->endpoint_lease = Charge(account, Resource::kEndpoints, 0);
+  ExtendLease(*worker, std::min(kFirstLease, account->Available(Resource::kEndpoints) / 2));
   siblings.insert(id);
   workers_.emplace(id, AttachedWorker{std::move(worker), std::move(connection)});
   return id;
@@ -74,8 +101,38 @@ std::shared_ptr<Client> Registry::RemoveClient(uint64_t id) {
     FindWorker(*client->workers.begin())->Finish();
   }
   clients_.erase(id);
-  spdlog::debug("client {} is gone", id);
+  Note("detached", *client);
   return client;
+}
+
+void Registry::Evict(Client& client) {
+  spdlog::info("evicting client {} (pid {})", client.id, client.identity.pid);
+  Note("evicted", client);
+  while (!client.workers.empty()) {
+    FindWorker(*client.workers.begin())
+        ->Evict(WHARF_ERR_EVICTED, "an operator has evicted this client");
+  }
+  on_exit_(client.id);
+}
+
+void Registry::Note(const char* action, const Client& client) {
+  std::string detail = absl::StrCat("pid ", client.identity.pid, " (", client.identity.command,
+                                    "), tenant ", client.identity.tenant);
+  spdlog::debug("client {} {}: {}", client.id, action, detail);
+  journal_.Add({JournalEntry::Topic::kClient, action, absl::StrCat(client.id), std::move(detail)});
+}
+
+void Registry::LeaseEndpoints(Worker& worker) {
+  const Account& account = *worker.client().account;
+  if (account.Available(Resource::kEndpoints) == 0) {
+    for (const auto& [id, attached] : workers_) {
+      if (attached.worker->client().account.get() == &account) {
+        TrimLease(*attached.worker);
+      }
+    }
+  }
+  const uint64_t wanted = std::max(kFirstLease, worker.endpoint_lease.amount());
+  ExtendLease(worker, std::clamp<uint64_t>(account.Available(Resource::kEndpoints) / 2, 1, wanted));
 }
 
 void Registry::RemoveWorker(Worker& worker) {
@@ -83,6 +140,7 @@ void Registry::RemoveWorker(Worker& worker) {
     Unlisten(worker, std::string(*worker.listeners.begin()));
   }
   worker.client().workers.erase(worker.id());
+  worker.endpoint_lease = {};
   shutdown(workers_.extract(worker.id()).mapped().connection->get(), SHUT_RDWR);
 }
 
@@ -130,6 +188,7 @@ void Registry::Listen(Worker& worker, const std::string& name, uint64_t listener
     }
     on_exit_(holder.id);
   }
+  worker.client().handles.Grow(1);
   listeners_.emplace(key, Listener{FindWorker(worker.id()), listener});
   worker.listeners.insert(name);
 }
@@ -137,6 +196,7 @@ void Registry::Listen(Worker& worker, const std::string& name, uint64_t listener
 void Registry::Unlisten(Worker& worker, const std::string& name) {
   if (worker.listeners.erase(name) != 0) {
     listeners_.erase({worker.client().identity.tenant, name});
+    worker.client().handles.Shrink(1);
   }
 }
 
@@ -146,19 +206,37 @@ Registry::Listener Registry::Find(const std::string& tenant, const std::string& 
     const auto entry = listeners_.find({tenant, name});
     return entry == listeners_.end() ? Listener() : entry->second;
   }
-  std::shared_ptr<Worker> found = FindWorker(worker);
-  return found && found->client().identity.tenant == tenant ? Listener{std::move(found)}
-                                                            : Listener();
+  return {FindWorker(worker)};
 }
 
-void Registry::PublishPolicy() const {
+void Registry::PublishPolicy() {
+  // Leases may exceed a quota that has been lowered.
+  std::set<const Account*> full;
+  for (const auto& [id, attachment] : clients_) {
+    if (attachment->client->account->Available(Resource::kEndpoints) == 0) {
+      full.insert(attachment->client->account.get());
+    }
+  }
   for (const auto& [id, attached] : workers_) {
+    if (full.contains(attached.worker->client().account.get())) {
+      TrimLease(*attached.worker);
+    }
     PublishPolicyTo(*attached.worker);
   }
 }
 
 void Registry::PublishPolicyTo(const Worker& worker) const {
   worker.segment().spin_ns.store(reactor_.policy().client_spin.count(), std::memory_order_relaxed);
+  worker.segment().default_class.Store(
+      reactor_.policy().Tenant(worker.client().identity.tenant).default_class);
+}
+
+std::set<std::string> Registry::ClassesInUse() const {
+  std::set<std::string> classes;
+  for (const auto& [id, attached] : workers_) {
+    attached.worker->AddClassesInUse(classes);
+  }
+  return classes;
 }
 
 std::vector<uint64_t> Registry::client_ids() const {

@@ -4,12 +4,14 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/engine/client.h"
+#include "daemon/engine/journal.h"
 #include "daemon/engine/reactor.h"
 #include "daemon/engine/report.h"
 #include "daemon/engine/worker.h"
@@ -25,16 +27,22 @@ class Registry {
   };
 
   // `on_exit` must call RemoveClient().
-  Registry(Reactor& reactor, WorkerHost& host, absl::AnyInvocable<void(uint64_t client)> on_exit);
+  Registry(Reactor& reactor, WorkerHost& host, Journal& journal,
+           absl::AnyInvocable<void(uint64_t client)> on_exit);
   ~Registry();
 
   // A `connection` is shut down when its client or worker ends. `process` is a pidfd, if any.
-  uint64_t AddClient(ClientIdentity identity, Fd process, std::shared_ptr<const Fd> connection);
+  uint64_t AddClient(ClientIdentity identity, std::shared_ptr<Account> account, Fd process,
+                     std::shared_ptr<const Fd> connection);
   uint64_t AddWorker(uint64_t client, Mapping segment, Doorbell doorbell,
                      std::shared_ptr<const Fd> connection);
   // Finishes its workers. Returns it, or null if it was gone already.
   std::shared_ptr<Client> RemoveClient(uint64_t id);
+  // Ends its workers at once, and has it removed.
+  void Evict(Client& client);
   void RemoveWorker(Worker& worker);
+  // Lets the worker have at least one more endpoint.
+  void LeaseEndpoints(Worker& worker);
 
   Client& GetClient(uint64_t id) const;
   Worker& GetWorker(uint64_t id) const;
@@ -44,12 +52,13 @@ class Registry {
 
   void Listen(Worker& worker, const std::string& name, uint64_t listener);
   void Unlisten(Worker& worker, const std::string& name);
-  // By name, or else by worker id. A tenant finds only its own.
+  // By tenant and name, or else by worker id.
   Listener Find(const std::string& tenant, const std::string& name, uint64_t worker) const;
 
-  void PublishPolicy() const;
+  void PublishPolicy();
   std::vector<uint64_t> client_ids() const;
   std::vector<ClientReport> GetReports() const;
+  std::set<std::string> ClassesInUse() const;
 
  private:
   struct Attachment;
@@ -59,9 +68,11 @@ class Registry {
   };
 
   void PublishPolicyTo(const Worker& worker) const;
+  void Note(const char* action, const Client& client);
 
   Reactor& reactor_;
   WorkerHost& host_;
+  Journal& journal_;
   absl::AnyInvocable<void(uint64_t)> on_exit_;
   uint64_t last_client_id_ = 0;
   std::map<uint64_t, std::unique_ptr<Attachment>> clients_;

@@ -27,7 +27,7 @@ void Node::OnRecord(Worker& worker, const Record& record) {
   const uint32_t cost = Footprint(record.length());
   Require(cost <= channel->send_credit && !channel->has_rings, "it sends without credit");
   channel->send_credit -= cost;
-  channel->link->Send(record.Readdressed(channel->peer_id));
+  channel->flow.outbox->Send(channel->flow, record.Readdressed(channel->peer_id));
   ++reactor_.counters().records_sent;
   reactor_.counters().inline_bytes_copied += record.length();
 }
@@ -35,6 +35,10 @@ void Node::OnRecord(Worker& worker, const Record& record) {
 void Node::OnCommand(Worker& worker, const Record& record) {
   if (record.type() == RecordType::kResolve) {
     switchboard_.OnResolve(worker, record);
+    return;
+  }
+  if (record.type() == RecordType::kOrderDone) {
+    orders_.OnDone(worker, record);
     return;
   }
   Require(record.type() <= RecordType::kCloseChannel, "a record has an unknown type");
@@ -45,8 +49,10 @@ void Node::OnCommand(Worker& worker, const Record& record) {
   if (record.type() == RecordType::kCancelSink) {
     FailSink(*channel, record.As<wire::CancelSink>().request, WHARF_ERR_CANCELLED);
   } else if (record.type() == RecordType::kCloseChannel) {
-    const bool exited = record.As<wire::CloseChannel>().status == WHARF_ERR_PEER_EXITED;
-    switchboard_.Close(*channel, exited ? WHARF_ERR_PEER_EXITED : WHARF_ERR_PROTOCOL);
+    const wharf_status_t status = StatusFromWire(record.As<wire::CloseChannel>().status);
+    const bool passed_on =
+        status == WHARF_ERR_PEER_EXITED || status == WHARF_ERR_QUOTA || status == WHARF_ERR_ABORTED;
+    switchboard_.Close(*channel, passed_on ? status : WHARF_ERR_PROTOCOL);
   } else {
     StartRequest(*channel, record);
   }
@@ -63,6 +69,7 @@ void Node::OnRecord(Link& link, const Record& record) {
   }
   const uint32_t cost = Footprint(record.length());
   channel->receive_window.Spend(cost);
+  channel->flow.outbox->NoteActivity();
   if (!channel->worker->Deliver(record.Readdressed(channel->id))) [[unlikely]] {
     channel->receive_window.Hold(cost);
   }
@@ -96,7 +103,22 @@ void Node::OnLinkRecord(Link& link, const Record& record) {
       return switchboard_.OnBind(link, record);
     case RecordType::kUnbind:
       return switchboard_.OnUnbind(link, record);
+    case RecordType::kAcknowledge:
+      scheduler_.OnBulkArriving(link);
+      return link.AcknowledgeSoon();
+    case RecordType::kYield:
+      if (link.outbox != nullptr) {
+        link.outbox->OnYield();
+      }
+      return;
+    case RecordType::kClassDefinition: {
+      const auto told = record.As<wire::ClassDefinition>();
+      link.peer_class = {told.dscp, told.service_level, told.priority, told.weight,
+                         told.bytes_per_second};
+      return;
+    }
     case RecordType::kOffer:
+      scheduler_.OnBulkArriving(link);
       return link.bulk().Expect(
           CheckOffer(memory_, switchboard_.Find(link, record.channel()), record.As<wire::Offer>()));
     case RecordType::kLanded:

@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "daemon/engine/dialer.h"
+#include "daemon/engine/policy.h"
 #include "transport/lane.h"
 
 namespace wharf::daemon {
@@ -41,12 +43,23 @@ struct LinkReport {
   uint64_t bytes_received = 0;
   uint64_t unacknowledged_bytes = 0;
   std::string last_error;  // Why it is not up.
+  // The class as each end defines it, where that is known.
+  std::optional<TrafficClass> own_class{};
+  std::optional<TrafficClass> peer_class{};
+};
+
+struct TenantReport {
+  std::string name;
+  PerResource<uint64_t> used{};
+  PerResource<uint64_t> quotas{};
 };
 
 struct Report {
   std::vector<ClientReport> clients;
   std::vector<LinkReport> links;  // To other nodes.
   std::map<std::string, uint64_t> counters;
+  std::vector<TenantReport> tenants{};
+  std::set<std::string> classes_in_use{};  // By an endpoint, on this node or to another.
 };
 
 }  // namespace wharf::daemon

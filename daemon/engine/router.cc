@@ -23,9 +23,8 @@ void Router::Reach(const std::string& address, const std::string& traffic_class,
     reached(nullptr, Refusal(WHARF_ERR_DAEMON_LOST, "wharfd is stopping"));
     return;
   }
-  const auto known = nodes_.find(address);
-  const uint64_t node = known == nodes_.end() ? 0 : known->second;
-  if (address.empty() || address == self_.address || node == self_.node_id) {
+  const uint64_t node = NodeAt(address);
+  if (node == self_.node_id) {
     reached(&Loopback(traffic_class), {});
   } else if (const auto link = links_.find({node, traffic_class}); link != links_.end()) {
     reached(link->second.get(), {});
@@ -39,6 +38,20 @@ void Router::Reach(const std::string& address, const std::string& traffic_class,
   } else {
     Dial({address, traffic_class, LinkedNodes(traffic_class)}, std::move(reached));
   }
+}
+
+bool Router::WouldDial(const std::string& address, const std::string& traffic_class) const {
+  const uint64_t node = NodeAt(address);
+  return node != self_.node_id && !links_.contains({node, traffic_class}) &&
+         !dials_.contains({address, traffic_class});
+}
+
+uint64_t Router::NodeAt(const std::string& address) const {
+  if (address.empty() || address == self_.address) {
+    return self_.node_id;
+  }
+  const auto known = nodes_.find(address);
+  return known == nodes_.end() ? 0 : known->second;
 }
 
 std::vector<uint64_t> Router::LinkedNodes(const std::string& traffic_class) const {

@@ -27,6 +27,8 @@ class Router {
 
   // Answers at once for a known node. An empty address is this node's.
   void Reach(const std::string& address, const std::string& traffic_class, Reached reached);
+  // Whether Reach() would start a dial.
+  bool WouldDial(const std::string& address, const std::string& traffic_class) const;
   // Dials even if there is a link. Those who ask at the same time share one dial.
   void Dial(const DialRequest& request, Reached reached);
   // Returns the link that got the lane, unless that has failed.
@@ -39,6 +41,8 @@ class Router {
   std::vector<std::shared_ptr<Link>> links() const;
 
  private:
+  // Zero if it is not known.
+  uint64_t NodeAt(const std::string& address) const;
   std::vector<uint64_t> LinkedNodes(const std::string& traffic_class) const;
   Link& Loopback(const std::string& traffic_class);
   void OnDialled(const std::string& address, const std::string& traffic_class, DialResult result);

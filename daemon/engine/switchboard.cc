@@ -3,9 +3,12 @@
 #include <sys/socket.h>
 
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "daemon/engine/grants.h"
 #include "proto/status.h"
 #include "transport/os/unix_socket.h"
 #include "transport/shm/memfd.h"
@@ -15,16 +18,18 @@ namespace {
 
 // The daemon never touches the segment, so its pages are charged to the workers. Throws Failure.
 void MakeRings(Channel& channel, Channel& peer) {
+  const auto descriptors =
+      std::make_shared<const Charge>(channel.worker->client().account, Resource::kDescriptors, 3);
   const auto memfd = std::make_shared<const Fd>(CreateMemfd("wharf-direct", sizeof(DirectSegment)));
   auto [near, far] = SocketPair(SOCK_STREAM);
   if (!near) {
     throw Failure::FromErrno("creating a doorbell");
   }
   if (&channel == &peer) {
-    channel.rings = {memfd, std::move(near), {0, 0}};
+    channel.rings = {memfd, std::move(near), {0, 0}, descriptors};
   } else {
-    channel.rings = {memfd, std::move(near), {0, 1}};
-    peer.rings = {memfd, std::move(far), {1, 0}};
+    channel.rings = {memfd, std::move(near), {0, 1}, descriptors};
+    peer.rings = {memfd, std::move(far), {1, 0}, descriptors};
   }
   channel.has_rings = peer.has_rings = true;
   if (channel.worker->client().MayShareMemoryWith(peer.worker->client())) {
@@ -33,17 +38,15 @@ void MakeRings(Channel& channel, Channel& peer) {
   }
 }
 
-std::string UnknownClass(const Policy& policy, const std::string& name) {
-  const auto just_name = [](std::string* out, const auto& entry) { out->append(entry.first); };
-  return absl::StrCat("this node has no class \"", name, "\"; it has ",
-                      absl::StrJoin(policy.classes, ", ", just_name));
-}
-
 std::string NotFound(const Address& address) {
   const std::string where = address.node.empty() ? "this node" : "node " + address.node;
-  return address.name.empty()
-             ? "this user has no such worker on " + where
-             : absl::StrCat("no process of this user listens on \"", address.name, "\" on ", where);
+  if (address.name.empty()) {
+    return "this tenant can reach no such worker on " + where;
+  }
+  const bool own = address.tenant.empty();
+  return absl::StrCat("no process of ", own ? "this tenant" : "tenant " + address.tenant,
+                      " listens on \"", address.name, "\" on ", where,
+                      own ? "" : ", or that tenant does not name this one among its peers");
 }
 
 }  // namespace
@@ -56,12 +59,22 @@ void Switchboard::OnResolve(Worker& worker, const Record& record) {
   Require(++worker.resolves_pending <= wire::kMaxResolves, "too many connects are pending");
 
   LookUp lookup{.worker = worker.id(), .request = resolve.request, .address = *address};
-  if (!reactor_.policy().classes.contains(traffic_class)) {
-    Answer(lookup, WHARF_ERR_UNKNOWN_CLASS, UnknownClass(reactor_.policy(), traffic_class));
+  const Client& client = worker.client();
+  const std::string& tenant = client.identity.tenant;
+  std::shared_ptr<const Charge> dial_charge;
+  try {
+    CheckGranted(reactor_.policy(), tenant, traffic_class,
+                 address->tenant.empty() ? tenant : address->tenant);
+    if (router_.WouldDial(address->node, traffic_class)) {
+      dial_charge = std::make_shared<const Charge>(client.account, Resource::kDials);
+      client.account->CountSetUp();
+    }
+  } catch (const Failure& failure) {
+    Answer(lookup, failure.status(), failure.what());
     return;
   }
   router_.Reach(address->node, traffic_class,
-                [this, lookup](Link* link, const DialResult& dial) mutable {
+                [this, lookup, dial_charge](Link* link, const DialResult& dial) mutable {
                   if (link != nullptr) {
                     SendLookUp(lookup, *link);
                   } else {
@@ -72,8 +85,12 @@ void Switchboard::OnResolve(Worker& worker, const Record& record) {
 
 void Switchboard::SendLookUp(LookUp lookup, Link& link) {
   if (const std::shared_ptr<Worker> worker = registry_.FindWorker(lookup.worker)) {
-    const wire::LookUp question{++last_lookup_id_, lookup.worker, lookup.address.worker_id};
-    const std::string fields = JoinFields(worker->client().identity.tenant, lookup.address.name);
+    const Address& to = lookup.address;
+    const std::string& tenant = worker->client().identity.tenant;
+    const wire::LookUp question{++last_lookup_id_, lookup.worker, to.worker_id};
+    const std::string fields =
+        JoinFields(tenant, absl::StrJoin(reactor_.policy().Tenant(tenant).peers, ","),
+                   to.tenant.empty() ? tenant : to.tenant, to.name);
     link.Send(MakeRecord(0, question, BytesOf(fields)));
     lookup.link = &link;
     lookups_.emplace(question.lookup, std::move(lookup));
@@ -82,20 +99,32 @@ void Switchboard::SendLookUp(LookUp lookup, Link& link) {
 
 void Switchboard::OnLookUp(Link& link, const Record& record) {
   const auto question = record.As<wire::LookUp>();
-  const auto [tenant, name] = SplitFields<2>(record.TextAfter(question));
-  wire::LookedUp answer{question.lookup, 0, 0, 0, WHARF_ERR_UNKNOWN_NAME};
-  if (const auto found = registry_.Find(tenant, name, question.to_worker); found.worker) {
-    // A paired endpoint opens without the worker's consent, so it cannot refuse that itself.
-    const bool refused = found.worker->segment().overrun.load(std::memory_order_relaxed) != 0 &&
-                         !by_ends_.contains({found.worker->id(), &link, question.from_worker});
-    const Channel* channel =
-        refused ? nullptr : FindOrCreate(found.worker, link, question.from_worker);
-    answer.status = WHARF_ERR_LIMIT;
-    if (channel != nullptr) {
-      answer = {question.lookup, found.worker->id(), found.id, channel->id, WHARF_OK};
-    }
+  const auto [asker, its_peers, sought_tenant, name] = SplitFields<4>(record.TextAfter(question));
+  const auto found = registry_.Find(sought_tenant, name, question.to_worker);
+  const auto refuse = [&](wharf_status_t status, std::string_view cause) {
+    link.Send(MakeRecord(0, wire::LookedUp{question.lookup, 0, 0, 0, status}, ErrorText(cause)));
+  };
+  // Without both tenants' consent, the asker does not even learn that the listener exists.
+  const std::string tenant = found.worker ? found.worker->client().identity.tenant : "";
+  if (!found.worker || !Consents(reactor_.policy(), tenant, asker) ||
+      (tenant != asker && !Grants(absl::StrSplit(its_peers, ','), tenant))) {
+    refuse(WHARF_ERR_UNKNOWN_NAME, "");
+    return;
   }
-  link.Send(MakeRecord(0, answer));
+  try {
+    // A paired endpoint opens without the worker's consent, so it cannot refuse that itself.
+    if (found.worker->segment().overrun.load(std::memory_order_relaxed) != 0 &&
+        !by_ends_.contains({found.worker->id(), &link, question.from_worker})) {
+      throw Failure(WHARF_ERR_LIMIT, "the worker has too many unmatched messages");
+    }
+    const Channel& channel = FindOrCreate(found.worker, link, question.from_worker, asker);
+    const wire::LookedUp answer{question.lookup, found.worker->id(), found.id, channel.id,
+                                WHARF_OK};
+    link.Send(MakeRecord(0, answer, BytesOf(tenant)));
+  } catch (const Failure& failure) {
+    // Another tenant's grants and quotas are its own business.
+    refuse(failure.status(), tenant == asker ? failure.what() : StatusString(failure.status()));
+  }
 }
 
 void Switchboard::OnLookedUp(Link& link, const Record& record) {
@@ -108,19 +137,21 @@ void Switchboard::OnLookedUp(Link& link, const Record& record) {
     Answer(lookup, status,
            status == WHARF_ERR_UNKNOWN_NAME
                ? NotFound(lookup.address)
-               : "the listener has too many peers, or too much unread");
+               : "refused at the listener's end: " + record.TextAfter(answer));
     return;
   }
   const std::shared_ptr<Worker> worker = registry_.FindWorker(lookup.worker);
-  Channel* channel = worker ? FindOrCreate(worker, link, answer.worker) : nullptr;
-  if (channel != nullptr && channel->peer_id != 0 && channel->peer_id != answer.half) {
-    // It is bound to a half that the peer has closed since.
-    Close(*channel, WHARF_ERR_PEER_EXITED);
-    channel = FindOrCreate(worker, link, answer.worker);
-  }
+  Channel* channel = nullptr;
   try {
-    if (channel == nullptr) {
-      throw Failure(WHARF_ERR_LIMIT, "this worker has too many peers, or too much unread");
+    if (!worker) {
+      throw Failure(WHARF_ERR_PEER_EXITED, "");
+    }
+    const std::string peer_tenant = record.TextAfter(answer);
+    channel = &FindOrCreate(worker, link, answer.worker, peer_tenant);
+    if (channel->peer_id != 0 && channel->peer_id != answer.half) {
+      // It is bound to a half that the peer has closed since.
+      Close(*std::exchange(channel, nullptr), WHARF_ERR_PEER_EXITED);
+      channel = &FindOrCreate(worker, link, answer.worker, peer_tenant);
     }
     if (link.loops_back() && !channel->has_rings) {
       Channel* peer = Find(answer.half);
@@ -183,28 +214,34 @@ void Switchboard::FailLookUps(const Link& link, wharf_status_t status, const std
   }
 }
 
-// Null if the worker can take no more.
-Channel* Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link,
-                                   uint64_t peer_worker) {
+// Throws Failure if the worker may have no such channel, or no more.
+Channel& Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link,
+                                   uint64_t peer_worker, const std::string& peer_tenant) {
   const std::tuple<uint64_t, const Link*, uint64_t> ends(worker->id(), &link, peer_worker);
   if (const auto entry = by_ends_.find(ends); entry != by_ends_.end()) {
-    return entry->second;
+    return *entry->second;
   }
+  const Client& client = worker->client();
+  CheckGranted(reactor_.policy(), client.identity.tenant, link.traffic_class(), peer_tenant);
   if (worker->channels.size() + worker->orphaned_rings.size() >= kMaxChannelsPerWorker ||
       worker->congested()) {
-    return nullptr;
+    throw Failure(WHARF_ERR_LIMIT, "the worker has too many peers, or too much unread");
   }
+  Charge charge(client.account, Resource::kChannels);
   // An id comes round again only after four billion others, so late records find nothing.
   ChannelId id = 0;
   while (id == 0 || channels_.contains(id)) {
     id = ++last_channel_id_;
   }
   const auto channel = std::make_shared<Channel>(id, worker, link, peer_worker);
+  channel->peer_tenant = peer_tenant;
+  channel->charge = std::move(charge);
+  scheduler_.Join(*channel);
   channels_.emplace(id, channel);
   by_ends_.emplace(ends, channel.get());
   worker->channels.insert(id);
   link.channels.insert(id);
-  return channel.get();
+  return *channel;
 }
 
 void Switchboard::Bind(Channel& channel, ChannelId peer_id) {
@@ -212,8 +249,24 @@ void Switchboard::Bind(Channel& channel, ChannelId peer_id) {
   const Link& link = *channel.link;
   const Address peer{.node = link.peer().address, .name = "", .worker_id = channel.peer_worker};
   const std::string fields = JoinFields(link.transport(), link.traffic_class(), peer.ToString());
-  const wire::ChannelOpened opened{channel.has_rings, channel.client_sharing_memory != 0};
+  const wire::ChannelOpened opened{channel.has_rings, channel.client_sharing_memory != 0,
+                                   channel.worker->SlotOf(link.traffic_class())};
   channel.worker->Deliver(MakeRecord(channel.id, opened, BytesOf(fields)));
+}
+
+void Switchboard::EnforcePolicy() {
+  std::vector<std::pair<Channel*, Failure>> doomed;
+  for (const auto& [id, channel] : channels_) {
+    try {
+      CheckGranted(reactor_.policy(), channel->worker->client().identity.tenant,
+                   channel->link->traffic_class(), channel->peer_tenant);
+    } catch (const Failure& failure) {
+      doomed.emplace_back(channel.get(), failure);
+    }
+  }
+  for (const auto& [channel, failure] : doomed) {
+    Close(*channel, failure.status(), absl::StrCat("the policy has changed: ", failure.what()));
+  }
 }
 
 void Switchboard::Close(Channel& channel, wharf_status_t status, const std::string& cause) {
@@ -228,6 +281,8 @@ void Switchboard::Close(Channel& channel, wharf_status_t status, const std::stri
   channel.close_status = status;
   channel.close_cause = cause;
   channel.sinks.clear();
+  channel.charge = {};
+  scheduler_.Leave(channel, link);
   by_ends_.erase({channel.worker->id(), &link, channel.peer_worker});
   channel.worker->channels.erase(channel.id);
   link.channels.erase(channel.id);

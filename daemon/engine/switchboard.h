@@ -12,6 +12,7 @@
 #include "daemon/engine/link.h"
 #include "daemon/engine/registry.h"
 #include "daemon/engine/router.h"
+#include "daemon/engine/scheduler.h"
 #include "proto/address.h"
 
 namespace wharf::daemon {
@@ -19,8 +20,8 @@ namespace wharf::daemon {
 // Opens and closes channels.
 class Switchboard {
  public:
-  Switchboard(Reactor& reactor, Registry& registry, Router& router)
-      : reactor_(reactor), registry_(registry), router_(router) {}
+  Switchboard(Reactor& reactor, Registry& registry, Router& router, Scheduler& scheduler)
+      : reactor_(reactor), registry_(registry), router_(router), scheduler_(scheduler) {}
 
   size_t channel_count() const { return channels_.size(); }
 
@@ -53,6 +54,8 @@ class Switchboard {
 
   // Also tells the far half.
   void Close(Channel& channel, wharf_status_t status, const std::string& cause = "");
+  // Closes the channels that the policy no longer allows.
+  void EnforcePolicy();
   // Tells those who wait for an answer on this link that none is coming soon.
   void FailLookUps(const Link& link, wharf_status_t status, const std::string& cause);
 
@@ -68,12 +71,14 @@ class Switchboard {
   void SendLookUp(LookUp lookup, Link& link);
   void Answer(LookUp& lookup, wharf_status_t status, const std::string& cause,
               ChannelId channel = 0, uint64_t listener = 0);
-  Channel* FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link, uint64_t peer_worker);
+  Channel& FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link, uint64_t peer_worker,
+                        const std::string& peer_tenant);
   void Bind(Channel& channel, ChannelId peer_id);
 
   Reactor& reactor_;
   Registry& registry_;
   Router& router_;
+  Scheduler& scheduler_;
 
   absl::flat_hash_map<ChannelId, std::shared_ptr<Channel>> channels_;
   // By worker, link and the peer's worker.

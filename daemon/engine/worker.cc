@@ -1,5 +1,6 @@
 #include "daemon/engine/worker.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "spdlog/spdlog.h"
@@ -47,9 +48,8 @@ size_t Worker::TakeRecords(size_t limit) {
     spdlog::warn("dropping a worker of client {} (pid {}), whose ring is corrupt: {}", client_->id,
                  client_->identity.pid, violation.what());
     ++reactor_.counters().workers_evicted;
-    std::string_view(violation.what())
-        .copy(segment().eviction.data(), segment().eviction.size() - 1);
-    End(WHARF_ERR_PROTOCOL);
+    Evict(WHARF_ERR_PROTOCOL,
+          std::string("wharfd dropped this worker, whose ring is corrupt: ") + violation.what());
     return 1;
   }
 }
@@ -75,6 +75,34 @@ void Worker::Finish() {
   if (!ended_) {
     TakeRecords(kWholeRing);
     End(WHARF_ERR_PEER_EXITED);
+  }
+}
+
+void Worker::Evict(wharf_status_t status, const std::string& cause) {
+  cause.copy(segment().eviction.data(), segment().eviction.size() - 1);
+  segment().eviction_status = status;
+  End(status);
+}
+
+uint32_t Worker::SlotOf(const std::string& traffic_class) {
+  auto slot = std::ranges::find(class_slots_, traffic_class);
+  if (slot == class_slots_.end()) {
+    slot = std::ranges::find_if(class_slots_, [this](const std::string& name) {
+      return !reactor_.policy().classes.contains(name);
+    });
+  }
+  if (slot == class_slots_.end()) {
+    slot = class_slots_.emplace(slot);
+  }
+  *slot = traffic_class;
+  return static_cast<uint32_t>(slot - class_slots_.begin());
+}
+
+void Worker::AddClassesInUse(std::set<std::string>& classes) const {
+  for (size_t slot = 0; slot < class_slots_.size(); ++slot) {
+    if (segment().class_endpoints[slot].load(std::memory_order_relaxed) != 0) {
+      classes.insert(class_slots_[slot]);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "daemon/engine/client.h"
 #include "daemon/engine/reactor.h"
@@ -26,6 +27,7 @@ struct DirectRings {
   std::shared_ptr<const Fd> memfd;
   Fd doorbell;
   wire::TakeRings::Answer sides;
+  std::shared_ptr<const Charge> descriptors;
 };
 
 class WorkerHost {
@@ -72,6 +74,12 @@ class Worker final : public Flushable, private Duplex {
   void Mute() { muted_ = true; }
   // Takes what the worker has published, so that its completed sends are delivered, and ends it.
   void Finish();
+  // Ends it at once, and leaves the cause where it can read it.
+  void Evict(wharf_status_t status, const std::string& cause);
+
+  // Where the worker counts its endpoints of this class, which the policy has.
+  uint32_t SlotOf(const std::string& traffic_class);
+  void AddClassesInUse(std::set<std::string>& classes) const;
 
   CreditPool credit_pool;
   std::set<ChannelId> channels;
@@ -79,6 +87,7 @@ class Worker final : public Flushable, private Duplex {
   std::map<ChannelId, DirectRings> orphaned_rings;
   std::set<std::string> listeners;
   uint32_t resolves_pending = 0;
+  Charge endpoint_lease;
 
  private:
   bool Poll() override;
@@ -96,6 +105,7 @@ class Worker final : public Flushable, private Duplex {
   std::shared_ptr<Client> client_;
   Mapping segment_;
   Backlog backlog_;
+  std::vector<std::string> class_slots_;
   bool muted_ = false;
   bool ended_ = false;
 };

@@ -170,7 +170,7 @@ bool TestWorker::Turn() {
   std::array<Event, 16> storage;
   const std::span<Event> events = worker_.Progress(storage);
   for (const Event& event : events) {
-    if (event.type <= WHARF_EVENT_CLOSE) {
+    if (event.type < WHARF_EVENT_CONNECT_REQUEST) {
       RecordResult(event);
       continue;
     }

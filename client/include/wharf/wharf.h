@@ -101,6 +101,7 @@ typedef enum wharf_event_type {
   WHARF_EVENT_FLUSH = 6,
   WHARF_EVENT_REVOKE = 7,
   WHARF_EVENT_CLOSE = 8,
+  WHARF_EVENT_MOVE = 9,
 
   /* Someone asks to connect: accept or reject `endpoint`. The context is the listener's. */
   WHARF_EVENT_CONNECT_REQUEST = 16,
@@ -173,11 +174,11 @@ WHARF_API wharf_status_t wharf_unlisten(wharf_worker_t* worker, wharf_listener_t
 
 typedef struct wharf_connect_options {
   size_t size;
-  const char* traffic_class; /* Default: "default". */
+  const char* traffic_class; /* Default: the tenant's default class. */
   void* context;
 } wharf_connect_options_t;
 
-/* `address` is NAME, HOST[:PORT]/NAME or a worker's. Returns WHARF_PENDING; then comes
+/* `address` is [HOST[:PORT]/]NAME[@TENANT] or a worker's. Returns WHARF_PENDING; then comes
  * WHARF_EVENT_CONNECTED or WHARF_EVENT_ENDED. Until then receives can be posted, and operations
  * that send would block. With 4096 connects pending, this call would block until one ends. */
 WHARF_API wharf_status_t wharf_connect(wharf_worker_t* worker, const char* address,
@@ -210,6 +211,13 @@ typedef enum wharf_close_mode {
  * longer ones fail at their sender. */
 WHARF_API wharf_status_t wharf_close(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                                      wharf_close_mode_t mode, void* context);
+
+/* Moves both directions of an endpoint to another class, with order kept. Pending operations finish
+ * in the old class. It needs the other worker's progress, and for one round trip sends would block
+ * on both sides. If it fails the endpoint stays as it was: with WHARF_ERR_BUSY if another move, by
+ * the peer or an operator, is under way. A paired endpoint cannot move. */
+WHARF_API wharf_status_t wharf_endpoint_move(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                             const char* traffic_class, void* context);
 
 typedef struct wharf_endpoint_info {
   size_t size; /* Set by the caller. */

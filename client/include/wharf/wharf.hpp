@@ -206,6 +206,10 @@ class EndpointRef {
   }
   [[nodiscard]] Status Fence() const { return wharf_fence(worker_, id_); }
 
+  [[nodiscard]] Status Move(const std::string& traffic_class, void* context = nullptr) const {
+    return wharf_endpoint_move(worker_, id_, traffic_class.c_str(), context);
+  }
+
   // Its strings are valid until the next call on the worker.
   wharf_endpoint_info_t Query() const {
     wharf_endpoint_info_t info = {};

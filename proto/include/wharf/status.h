@@ -21,6 +21,7 @@ typedef enum wharf_status {
   WHARF_ERR_NOT_FOUND = -7, /* No such message, receive or listener. */
   WHARF_ERR_CANCELLED = -8,
   WHARF_ERR_TRUNCATED = -9, /* The message was longer than the buffer. */
+  WHARF_ERR_QUOTA = -10,    /* A quota of the tenant, or a cap of the node, is used up. */
 
   /* The local daemon. */
   WHARF_ERR_NO_DAEMON = -20,
@@ -44,11 +45,12 @@ typedef enum wharf_status {
   WHARF_ERR_PEER_TIMEOUT = -44,     /* The peer's node stopped answering. */
   WHARF_ERR_PROTOCOL = -45,         /* A corrupt ring or frame. */
   WHARF_ERR_BAD_ENDPOINT = -46,     /* Not an endpoint of this worker, or one already closed. */
+  WHARF_ERR_EVICTED = -47,          /* An operator ended it, or evicted one of its clients. */
 
   /* Remote memory. */
   WHARF_ERR_STALE_HANDLE = -50,   /* Revoked, freed, or from before a restart. */
   WHARF_ERR_FOREIGN_HANDLE = -51, /* Exported by someone other than the endpoint's peer. */
-  WHARF_ERR_ACCESS_DENIED = -52,  /* The handle lacks the right. */
+  WHARF_ERR_ACCESS_DENIED = -52,  /* The handle or the tenant lacks the right. */
   WHARF_ERR_OUT_OF_BOUNDS = -53,
   WHARF_ERR_MISALIGNED = -54,
   WHARF_ERR_PIN_LIMIT = -55 /* The daemon could not register the memory with the NIC. */

@@ -2,8 +2,8 @@ load("//deploy/bazel:cc.bzl", "wharf_test")
 load("//tests/support:copts.bzl", "UNOPTIMISED")
 
 wharf_test(
-    name = "link_test",
-    srcs = ["link_test.cc"],
+    name = "engine_test",
+    srcs = glob(["*.cc"]),
     copts = UNOPTIMISED,
     deps = [
         "//daemon/engine",
