@@ -7,6 +7,7 @@
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
+#include <functional>
 #include <memory>
 #include <set>
 #include <utility>
@@ -113,8 +114,12 @@ class Daemon {
         !claimed.ok()) {
       return claimed;
     }
-    LivePolicy::Hooks hooks{.classes_in_use = [this] { return ClassesInUse(); },
-                            .publish = [this](const v1::Policy& policy) { Publish(policy); }};
+    LivePolicy::Hooks hooks{
+        .in_use = [this] { return KeysInUse(); },
+        .check =
+            [this](const v1::Policy& policy) { return data_plane_->Check(ToEnginePolicy(policy)); },
+        .publish = std::bind_front(&Daemon::Publish, this),
+    };
     if (absl::Status opened = MoveInto(
             policy_, LivePolicy::Open(directories_.state, config_.policy(), std::move(hooks)));
         !opened.ok()) {
@@ -130,32 +135,50 @@ class Daemon {
     return absl::OkStatus();
   }
 
+  struct Port {
+    NodeAddress address;
+    Credentials credentials;
+  };
+
+  // `prefix` completes the keys "listen" and "credentials".
+  absl::StatusOr<Port> PreparePort(const char* prefix, const std::string& listen,
+                                   const std::string& directory) const {
+    const auto blame = [prefix](const char* key, const absl::Status& status) {
+      return absl::Status(status.code(), absl::StrCat(prefix, key, ": ", status.message()));
+    };
+    const absl::StatusOr<NodeAddress> address = ListenSpec::Parse(listen)->Resolve();
+    if (!address.ok()) {
+      return blame("listen", address.status());
+    }
+    const absl::StatusOr<Credentials> credentials =
+        LoadCredentials(std::filesystem::path(flags_.config_file).parent_path() / directory);
+    if (!credentials.ok()) {
+      return blame("credentials", credentials.status());
+    }
+    return Port{*address, *credentials};
+  }
+
   absl::Status CreatePeerService() {
     const v1::Node& node = config_.node();
     if (!node.has_listen()) {
       return absl::OkStatus();
     }
-    const absl::StatusOr<NodeAddress> address = ListenSpec::Parse(node.listen())->Resolve();
-    if (!address.ok()) {
-      return {address.status().code(), absl::StrCat("node.listen: ", address.status().message())};
+    const absl::StatusOr<Port> port = PreparePort("node.", node.listen(), node.credentials());
+    if (!port.ok()) {
+      return port.status();
     }
-    const absl::StatusOr<Credentials> credentials = LoadCredentials(
-        std::filesystem::path(flags_.config_file).parent_path() / node.credentials());
-    if (!credentials.ok()) {
-      return {credentials.status().code(),
-              absl::StrCat("node.credentials: ", credentials.status().message())};
-    }
-    address_ = address->ToString();
-    const uint32_t tcp_port = node.has_tcp_port() ? node.tcp_port() : address->port + 1U;
+    const auto& [address, credentials] = *port;
+    address_ = address.ToString();
+    const uint32_t tcp_port = node.has_tcp_port() ? node.tcp_port() : address.port + 1U;
     return MoveInto(peers_, PeerService::Create({
                                 .node_id = node_id_,
                                 .node_name = name_,
-                                .listen_host = address->host,
-                                .listen_port = address->port,
+                                .listen_host = address.host,
+                                .listen_port = address.port,
                                 .tcp_lane_port = static_cast<uint16_t>(tcp_port),
-                                .ca_pem = credentials->ca_pem,
-                                .certificate_pem = credentials->certificate_pem,
-                                .private_key_pem = credentials->private_key_pem,
+                                .ca_pem = credentials.ca_pem,
+                                .certificate_pem = credentials.certificate_pem,
+                                .private_key_pem = credentials.private_key_pem,
                                 .transports = {node.transports().begin(), node.transports().end()},
                                 .devices = {node.devices().begin(), node.devices().end()},
                                 .policy = first_policy_,
@@ -180,17 +203,30 @@ class Daemon {
   }
 
   absl::Status StartControl() {
-    return MoveInto(control_, ControlServer::Start({
-                                  .runtime_dir = directories_.runtime,
-                                  .admin_group = admin_group_,
-                                  .node_id = node_id_,
-                                  .node_name = name_,
-                                  .address = address_,
-                                  .config_file = flags_.config_file,
-                                  .policy = policy_.get(),
-                                  .report = [this] { return GetReport(); },
-                                  .devices = ListDevices,
-                              }));
+    const v1::Node& node = config_.node();
+    Port remote;
+    if (node.has_admin_listen()) {
+      if (absl::Status prepared = MoveInto(
+              remote, PreparePort("node.admin_", node.admin_listen(), node.admin_credentials()));
+          !prepared.ok()) {
+        return prepared;
+      }
+    }
+    return MoveInto(control_,
+                    ControlServer::Start({
+                        .runtime_dir = directories_.runtime,
+                        .admin_group = admin_group_,
+                        .node_id = node_id_,
+                        .node_name = name_,
+                        .address = address_,
+                        .config_file = flags_.config_file,
+                        .policy = policy_.get(),
+                        .report = [this] { return GetReport(); },
+                        .devices = ListDevices,
+                        .administration = data_plane_.get(),
+                        .remote_address = node.has_admin_listen() ? remote.address.ToString() : "",
+                        .remote_credentials = remote.credentials,
+                    }));
   }
 
   Report GetReport() {
@@ -201,24 +237,31 @@ class Daemon {
     return report;
   }
 
-  std::set<std::string> ClassesInUse() {
-    std::set<std::string> names;
-    for (const LinkReport& link : data_plane_->GetReport().links) {
-      if (link.channels > 0) {
-        names.insert(link.traffic_class);
+  std::set<Key> KeysInUse() {
+    const Report report = data_plane_->GetReport();
+    std::set<Key> keys;
+    for (const std::string& name : report.classes_in_use) {
+      keys.insert({"qos", "classes", name});
+    }
+    for (const ClientReport& client : report.clients) {
+      // Without its entry, a user's own tenant only returns to the defaults.
+      if (client.tenant != absl::StrCat("uid:", client.uid)) {
+        keys.insert({"tenants", client.tenant});
       }
     }
-    return names;
+    return keys;
   }
 
   // The peer service first: the data plane dials again at once, and that lane needs the new marks.
-  void Publish(const v1::Policy& policy) {
+  void Publish(const v1::Policy& policy, uint64_t revision) {
     SetLogLevel(policy.log().level());
     const auto snapshot = std::make_shared<const Policy>(ToEnginePolicy(policy));
     if (peers_) {
       peers_->SetPolicy(snapshot);
     }
     data_plane_->SetPolicy(snapshot);
+    data_plane_->journal().Add(
+        {JournalEntry::Topic::kPolicy, "changed", absl::StrCat(revision), "", revision});
   }
 
   const Flags flags_;

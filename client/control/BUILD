@@ -17,8 +17,10 @@ wharf_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//proto:runtime_dir",
+        "//proto/credentials",
         "//proto/wharf/v1:control_grpc",
         "//transport/os",
+        "//transport/os/files",
         "@system//:absl",
     ],
     alwayslink = True,

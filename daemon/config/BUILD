@@ -7,9 +7,16 @@ package(default_visibility = [
 
 wharf_library(
     name = "words",
-    srcs = ["words.cc"],
-    hdrs = ["words.h"],
+    srcs = [
+        "units.cc",
+        "words.cc",
+    ],
+    hdrs = [
+        "units.h",
+        "words.h",
+    ],
     deps = [
+        "//daemon/engine:interfaces",
         "//proto/text:printable",
         "@system//:absl",
     ],
@@ -31,6 +38,7 @@ wharf_library(
     name = "config",
     srcs = [
         "config_file.cc",
+        "engine_policy.cc",
         "settings.cc",
         "validate.cc",
     ],

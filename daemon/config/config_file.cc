@@ -44,7 +44,13 @@ class Reader {
     return std::nullopt;
   }
 
-  toml::source_index LineOf(const Key& key) { return lines_[key]; }
+  // Of the key or, if a default is at fault, of the nearest table around it.
+  toml::source_index LineOf(Key key) {
+    while (!key.empty() && !lines_.contains(key)) {
+      key.pop_back();
+    }
+    return lines_[key];
+  }
 
  private:
   absl::Status ReadValue(const toml::node& node, const Key& key, KeyType type) {
@@ -52,6 +58,9 @@ class Reader {
       case KeyType::kTable:
       case KeyType::kEntry:
         return Invalid("expected a table, as in [", FormatKey(key), "]");
+      case KeyType::kBool:
+        return node.is_boolean() ? Assign(config_, key, node.as_boolean()->get() ? "true" : "false")
+                                 : Invalid("expected true or false, without quotes");
       case KeyType::kInteger:
         return node.is_integer() ? Assign(config_, key, absl::StrCat(node.as_integer()->get()))
                                  : Invalid("expected an integer, without quotes");
@@ -67,12 +76,20 @@ class Reader {
       case KeyType::kList:
         break;
     }
-    if (!node.is_array() || !node.is_homogeneous<std::string>()) {
+    // Users and groups can be numbers.
+    const auto is_item = [](const toml::node& item) {
+      return item.is_integer() ||
+             (item.is_string() && item.as_string()->get().find(',') == std::string::npos);
+    };
+    if (!node.is_array() || node.as_array()->empty() ||
+        !std::all_of(node.as_array()->begin(), node.as_array()->end(), is_item)) {
       return Invalid("expected a list of one or more strings, as in [\"a\", \"b\"]");
     }
     absl::Status status;
     for (const toml::node& item : *node.as_array()) {
-      status.Update(Assign(config_, key, item.as_string()->get()));
+      status.Update(Assign(
+          config_, key,
+          item.is_string() ? item.as_string()->get() : absl::StrCat(item.as_integer()->get())));
     }
     return status;
   }

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "daemon/config/words.h"
 #include "proto/address.h"
 
@@ -30,6 +32,9 @@ KeyType TypeOf(const FieldDescriptor& field) {
   }
   if (field.is_repeated()) {
     return KeyType::kList;
+  }
+  if (field.type() == FieldDescriptor::TYPE_BOOL) {
+    return KeyType::kBool;
   }
   return field.type() == FieldDescriptor::TYPE_UINT32 ? KeyType::kInteger : KeyType::kString;
 }
@@ -111,6 +116,24 @@ absl::Status ParseDuration(const std::string& text, ProtoDuration& result) {
   return absl::OkStatus();
 }
 
+absl::string_view Unwrapped(absl::string_view text, char open, char close) {
+  text = absl::StripAsciiWhitespace(text);
+  const bool wrapped = text.size() >= 2 && text.front() == open && text.back() == close;
+  return wrapped ? text.substr(1, text.size() - 2) : text;
+}
+
+// Protobuf cannot tell an empty list from an unset one, which may well mean "all".
+absl::Status AppendItems(Message& owner, const FieldDescriptor* list, const std::string& text) {
+  for (const absl::string_view part : absl::StrSplit(Unwrapped(text, '[', ']'), ',')) {
+    const absl::string_view item = Unwrapped(Unwrapped(part, '"', '"'), '\'', '\'');
+    if (item.empty()) {
+      return Invalid(Quote(text), " is not a list of one or more names, as in a,b");
+    }
+    owner.GetReflection()->AddString(&owner, list, std::string(item));
+  }
+  return absl::OkStatus();
+}
+
 void FlattenInto(const Message& message, const Key& prefix, Settings& settings) {
   const auto& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
@@ -133,6 +156,12 @@ void FlattenInto(const Message& message, const Key& prefix, Settings& settings) 
           ToDuration(static_cast<const ProtoDuration&>(reflection.GetMessage(message, field))));
     } else if (TypeOf(*field) == KeyType::kInteger) {
       settings[key] = absl::StrCat(reflection.GetUInt32(message, field));
+    } else if (TypeOf(*field) == KeyType::kBool) {
+      settings[key] = reflection.GetBool(message, field) ? "true" : "false";
+    } else if (TypeOf(*field) == KeyType::kList) {
+      settings[key] =
+          absl::StrJoin(reflection.GetRepeatedFieldRef<std::string>(message, field), ",",
+                        [](std::string* text, const std::string& item) { *text += item; });
     } else {
       settings[key] = reflection.GetString(message, field);
     }
@@ -199,9 +228,14 @@ absl::Status Assign(Message& root, const Key& key, const std::string& text) {
     case KeyType::kString:
       reflection.SetString(owner, field, text);
       break;
-    case KeyType::kList:
-      reflection.AddString(owner, field, text);
+    case KeyType::kBool:
+      if (text != "true" && text != "false") {
+        return Invalid(Quote(text), " is neither true nor false");
+      }
+      reflection.SetBool(owner, field, text == "true");
       break;
+    case KeyType::kList:
+      return AppendItems(*owner, field, text);
   }
   return absl::OkStatus();
 }

@@ -29,14 +29,13 @@ inline constexpr const char* kEntryValue = "{}";
 absl::StatusOr<Key> ParseKey(const std::string& text);
 std::string FormatKey(const Key& key);
 
-enum class KeyType { kTable, kEntry, kInteger, kString, kDuration, kList };
+enum class KeyType { kTable, kEntry, kBool, kInteger, kString, kDuration, kList };
 
 // Makes the tables and entries on the way to `key`. The error names the nearest valid key.
 absl::StatusOr<KeyType> Touch(google::protobuf::Message& root, const Key& key);
-// Sets a value, or adds one to a list. Checks its form, but not its range.
+// Sets a value, or adds to a list: `a,b` or `["a", "b"]`. Checks its form, but not its range.
 absl::Status Assign(google::protobuf::Message& root, const Key& key, const std::string& text);
 
-// For messages without lists.
 Settings Flatten(const google::protobuf::Message& message);
 absl::Status Unflatten(const Settings& settings, google::protobuf::Message& root);
 

@@ -22,8 +22,13 @@ std::optional<Problem> Validate(const v1::Policy& policy);
 
 const Settings& DefaultPolicy();
 
-// The next two take a valid policy.
+// The entry of `tenants` that holds what the others leave unset.
+inline constexpr const char* kDefaultTenant = "default";
+
 v1::Policy WithDefaults(const v1::Policy& policy);
+// A tenant of a policy with its defaults, and what it takes from kDefaultTenant.
+v1::Tenant WithInherited(const v1::Policy& complete, const std::string& tenant);
+// Takes a valid policy.
 Policy ToEnginePolicy(const v1::Policy& policy);
 
 }  // namespace wharf::daemon

@@ -30,17 +30,22 @@ wharf_library(
     name = "server",
     srcs = [
         "control_server.cc",
+        "services.cc",
         "views.cc",
     ],
     hdrs = [
         "control_server.h",
+        "services.h",
         "views.h",
     ],
     deps = [
         ":live_policy",
+        "//daemon/config",
+        "//daemon/config:words",
         "//daemon/engine:interfaces",
         "//proto:runtime_dir",
         "//proto:version",
+        "//proto/credentials",
         "//proto/text:printable",
         "//proto/wharf/v1:control_grpc",
         "//transport/os/files",

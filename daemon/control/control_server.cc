@@ -1,8 +1,11 @@
 #include "daemon/control/control_server.h"
 
+#include <grpc/grpc_security_constants.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
+#include <grpcpp/security/auth_metadata_processor.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -11,100 +14,21 @@
 
 #include <algorithm>
 #include <chrono>
-#include <initializer_list>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "daemon/control/live_policy.h"
-#include "daemon/control/views.h"
+#include "daemon/control/services.h"
 #include "proto/runtime_dir.h"
-#include "proto/text/printable.h"
-#include "proto/version.h"
-#include "proto/wharf/v1/control.grpc.pb.h"
 #include "transport/os/files/files.h"
 
 namespace wharf::daemon {
 namespace {
 
-using Context = grpc::ServerContext;
-using Options = ControlServer::Options;
-
 // Each socket has bounds of its own, so a flood on control.sock cannot lock the operator out.
 constexpr int kMaxThreads = 64;
 constexpr size_t kMaxBufferBytes = size_t{64} << 20;
-
-template <typename Message>
-grpc::Status Answer(Message* reply, Message answer) {
-  *reply = std::move(answer);
-  return grpc::Status::OK;
-}
-
-class ControlService final : public v1::Control::Service {
- public:
-  explicit ControlService(const Options& node) : node_(node) {}
-
-  grpc::Status GetStatus(Context*, const v1::Query*, v1::NodeStatus* reply) override {
-    const Report report = node_.report();
-    reply->set_name(Printable(node_.node_name));
-    reply->set_node_id(absl::StrCat(absl::Hex(node_.node_id, absl::kZeroPad16)));
-    reply->set_version(std::string(kRelease));
-    reply->set_pid(static_cast<uint32_t>(getpid()));
-    reply->mutable_uptime()->set_seconds((Clock::now() - started_) / std::chrono::seconds(1));
-    reply->set_address(node_.address);
-    reply->set_config_file(Printable(node_.config_file));
-    reply->set_policy_revision(node_.policy->Get().revision());
-    reply->set_clients(static_cast<uint32_t>(report.clients.size()));
-    reply->set_peers(static_cast<uint32_t>(ViewPeers(report).peers_size()));
-    reply->set_lanes(static_cast<uint32_t>(std::ranges::count_if(report.links, &LinkReport::up)));
-    return grpc::Status::OK;
-  }
-  grpc::Status ListDevices(Context*, const v1::Query*, v1::DeviceList* reply) override {
-    return Answer(reply, ViewDevices(node_.devices()));
-  }
-  grpc::Status ListPeers(Context*, const v1::Query*, v1::PeerList* reply) override {
-    return Answer(reply, ViewPeers(node_.report()));
-  }
-  grpc::Status ListLanes(Context*, const v1::Query*, v1::LaneList* reply) override {
-    return Answer(reply, ViewLanes(node_.report()));
-  }
-  grpc::Status GetStats(Context*, const v1::Query*, v1::Stats* reply) override {
-    const Report report = node_.report();
-    reply->mutable_counters()->insert(report.counters.begin(), report.counters.end());
-    return grpc::Status::OK;
-  }
-  grpc::Status GetPolicy(Context*, const v1::Query*, v1::PolicyState* reply) override {
-    return Answer(reply, node_.policy->Get());
-  }
-  grpc::Status GetPolicyHistory(Context*, const v1::Query*, v1::PolicyHistory* reply) override {
-    return Answer(reply, node_.policy->History());
-  }
-
- private:
-  const Options& node_;
-  const TimePoint started_ = Clock::now();
-};
-
-class AdminService final : public v1::Admin::Service {
- public:
-  explicit AdminService(const Options& node) : node_(node) {}
-
-  grpc::Status ListClients(Context*, const v1::Query*, v1::ClientList* reply) override {
-    return Answer(reply, ViewClients(node_.report()));
-  }
-  grpc::Status ChangePolicy(Context*, const v1::ChangePolicyRequest* request,
-                            v1::PolicyRevision* reply) override {
-    absl::StatusOr<v1::PolicyRevision> revision = node_.policy->Change(*request);
-    if (!revision.ok()) {
-      return {static_cast<grpc::StatusCode>(revision.status().code()),
-              Printable(std::string(revision.status().message()))};
-    }
-    return Answer(reply, *std::move(revision));
-  }
-
- private:
-  const Options& node_;
-};
 
 // Without a deadline, shutting down would wait for streams such as a health watch.
 struct StopServer {
@@ -113,46 +37,98 @@ struct StopServer {
     delete server;
   }
 };
-using Server = std::unique_ptr<grpc::Server, StopServer>;
+
+// One address, with services of its own.
+class Server {
+ public:
+  bool Start(const ControlServer::Options& node, Audience audience, const std::string& address,
+             const std::shared_ptr<grpc::ServerCredentials>& credentials) {
+    services_.push_back(MakeControlService(node, audience));
+    if (audience == Audience::kAdministrators) {
+      services_.push_back(MakeAdminService(node));
+    }
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(address, credentials);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetResourceQuota(
+        grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferBytes));
+    for (const std::unique_ptr<grpc::Service>& service : services_) {
+      builder.RegisterService(service.get());
+    }
+    server_.reset(builder.BuildAndStart().release());
+    return server_ != nullptr;
+  }
+
+ private:
+  std::vector<std::unique_ptr<grpc::Service>> services_;
+  std::unique_ptr<grpc::Server, StopServer> server_;
+};
 
 // gRPC replaces a stale socket, and removes its own when it stops.
-absl::Status Serve(Server& server, const std::filesystem::path& socket, mode_t mode,
-                   std::optional<gid_t> group, std::initializer_list<grpc::Service*> services) {
-  grpc::ServerBuilder builder;
-  builder.AddListeningPort("unix:" + absl::StrReplaceAll(socket.native(), {{"%", "%25"}}),
-                           grpc::InsecureServerCredentials());
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(kMaxThreads).Resize(kMaxBufferBytes));
-  for (grpc::Service* service : services) {
-    builder.RegisterService(service);
-  }
+absl::Status ServeSocket(Server& server, const ControlServer::Options& node, Audience audience) {
+  const bool for_all = audience == Audience::kAnyUser;
+  const std::filesystem::path socket = node.runtime_dir / (for_all ? kControlSocket : kAdminSocket);
+  const bool for_group = !for_all && node.admin_group.has_value();
 
   // The socket is born private, and opened up only once its group is right.
   const mode_t old_mask = umask(0177);
-  server.reset(builder.BuildAndStart().release());
+  const bool started =
+      server.Start(node, audience, "unix:" + absl::StrReplaceAll(socket.native(), {{"%", "%25"}}),
+                   grpc::InsecureServerCredentials());
   umask(old_mask);
-  if (!server) {
+  if (!started) {
     return absl::UnavailableError(absl::StrCat("cannot listen on ", socket.native()));
   }
-  if (group && chown(socket.c_str(), static_cast<uid_t>(-1), *group) != 0) {
+  if (for_group && chown(socket.c_str(), static_cast<uid_t>(-1), *node.admin_group) != 0) {
     return FileError("give node.admin_group (which the daemon's user must be in) the socket",
                      socket);
   }
-  return chmod(socket.c_str(), mode) == 0 ? absl::OkStatus() : FileError("set the mode of", socket);
+  const mode_t admin_mode = for_group ? 0660 : 0600;
+  return chmod(socket.c_str(), for_all ? 0666 : admin_mode) == 0
+             ? absl::OkStatus()
+             : FileError("set the mode of", socket);
+}
+
+// A node's certificate is refused even if the same authority has issued it.
+class OperatorsOnly final : public grpc::AuthMetadataProcessor {
+ public:
+  bool IsBlocking() const override { return false; }
+  grpc::Status Process(const InputMetadata&, grpc::AuthContext* peer, OutputMetadata*,
+                       OutputMetadata*) override {
+    const std::vector<grpc::string_ref> names =
+        peer->FindPropertyValues(GRPC_PEER_DNS_PROPERTY_NAME);
+    if (std::ranges::count(names, grpc::string_ref(kOperatorCertificateName)) == 0) {
+      return {grpc::StatusCode::PERMISSION_DENIED,
+              absl::StrCat("remote administration needs a certificate for \"",
+                           kOperatorCertificateName, "\"; a node's does not do")};
+    }
+    return grpc::Status::OK;
+  }
+};
+
+absl::Status ServeRemotely(Server& server, const ControlServer::Options& node) {
+  const Credentials& own = node.remote_credentials;
+  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = own.ca_pem;
+  tls.pem_key_cert_pairs.push_back({own.private_key_pem, own.certificate_pem});
+  const std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
+  credentials->SetAuthMetadataProcessor(std::make_shared<OperatorsOnly>());
+  if (!server.Start(node, Audience::kAdministrators, node.remote_address, credentials)) {
+    return absl::UnavailableError(absl::StrCat("node.admin_listen: cannot listen on ",
+                                               node.remote_address, "; is the port in use?"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-// Destroyed bottom-up, so the servers stop before their services go.
 // GCC takes this file for a header when it is compiled as part of a unit.
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
 struct ControlServer::Parts {
   Options options;
-  ControlService control_for_all{options};
-  ControlService control_for_admins{options};
-  AdminService admin{options};
-  Server admin_server{};
-  Server control_server{};
+  Server remote{};
+  Server admin{};
+  Server control{};
 };
 
 ControlServer::ControlServer(Options options) : parts_(new Parts{.options = std::move(options)}) {}
@@ -165,13 +141,12 @@ absl::StatusOr<std::unique_ptr<ControlServer>> ControlServer::Start(Options opti
 
   std::unique_ptr<ControlServer> server(new ControlServer(std::move(options)));
   Parts& parts = *server->parts_;
-  const std::filesystem::path& directory = parts.options.runtime_dir;
-  const std::optional<gid_t> group = parts.options.admin_group;
-  absl::Status status = Serve(parts.admin_server, directory / kAdminSocket, group ? 0660 : 0600,
-                              group, {&parts.control_for_admins, &parts.admin});
+  absl::Status status = ServeSocket(parts.admin, parts.options, Audience::kAdministrators);
+  if (status.ok() && !parts.options.remote_address.empty()) {
+    status = ServeRemotely(parts.remote, parts.options);
+  }
   if (status.ok()) {
-    status = Serve(parts.control_server, directory / kControlSocket, 0666, std::nullopt,
-                   {&parts.control_for_all});
+    status = ServeSocket(parts.control, parts.options, Audience::kAnyUser);
   }
   if (!status.ok()) {
     return status;

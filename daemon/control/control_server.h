@@ -12,14 +12,17 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/engine/administration.h"
 #include "daemon/engine/report.h"
+#include "proto/credentials/credentials.h"
 #include "transport/verbs/device_report.h"
 
 namespace wharf::daemon {
 
 class LivePolicy;
 
-// gRPC on control.sock and admin.sock. The sockets' permissions are all the authorisation there is.
+// gRPC on control.sock and admin.sock, whose permissions are all the authorisation there is; and
+// perhaps on a network port, for whoever has an operator's certificate.
 class ControlServer {
  public:
   struct Options {
@@ -36,6 +39,10 @@ class ControlServer {
     LivePolicy* policy = nullptr;
     std::function<Report()> report;
     std::function<std::vector<verbs::DeviceReport>()> devices;
+    Administration* administration = nullptr;
+
+    std::string remote_address{};  // HOST:PORT, or empty for none.
+    Credentials remote_credentials{};
   };
 
   // Opens control.sock last, so whoever gets an answer there finds admin.sock too. Changes the

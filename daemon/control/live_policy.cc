@@ -169,11 +169,18 @@ absl::StatusOr<Entry> LivePolicy::Prepare(const Settings& settings,
   }
   const Settings before = ToSettings(current().policy());
   const Settings after = ToSettings(*policy);
-  for (const std::string& name : hooks_.classes_in_use()) {
-    if (const Key key = {"qos", "classes", name}; before.contains(key) && !after.contains(key)) {
+  for (const Key& key : hooks_.in_use()) {
+    if (before.contains(key) && !after.contains(key)) {
       return absl::FailedPreconditionError(absl::StrCat(
-          FormatKey(key), ": the class is in use; close its endpoints first (`wharfctl lanes`)"));
+          FormatKey(key), key.front() == "qos"
+                              ? ": the class is in use; first move or close its endpoints "
+                                "(`wharfctl endpoints`)"
+                              : ": the tenant is in use; first stop or evict its clients "
+                                "(`wharfctl clients`)"));
     }
+  }
+  if (absl::Status checked = hooks_.check(*policy); !checked.ok()) {
+    return checked;
   }
   Entry entry;
   *entry.mutable_policy() = *policy;
@@ -212,7 +219,7 @@ absl::Status LivePolicy::Commit(const Entry& entry, const v1::Policy& file) {
                  difference.after().empty() ? "unset" : difference.after());
   }
   if (!revision.differences().empty()) {
-    hooks_.publish(WithDefaults(entry.policy()));
+    hooks_.publish(WithDefaults(entry.policy()), revision.revision());
   }
   return absl::OkStatus();
 }

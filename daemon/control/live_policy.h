@@ -23,9 +23,14 @@ class LivePolicy {
  public:
   // Called with the lock held, which keeps revisions in order, and never from Open().
   struct Hooks {
-    std::function<std::set<std::string>()> classes_in_use;
-    // Gets the policy with its defaults.
-    std::function<void(const v1::Policy&)> publish;
+    // The keys of the classes and tenants that cannot be deleted now.
+    std::function<std::set<Key>()> in_use = [] { return std::set<Key>(); };
+    // Whether this machine can carry out a valid policy.
+    std::function<absl::Status(const v1::Policy&)> check = [](const v1::Policy&) {
+      return absl::OkStatus();
+    };
+    // Gets the policy with its defaults, and its revision.
+    std::function<void(const v1::Policy&, uint64_t)> publish = [](const v1::Policy&, uint64_t) {};
   };
 
   // The caller holds the lock of `state_dir`. `file` is the config file's policy.
@@ -51,8 +56,7 @@ class LivePolicy {
   absl::Status Commit(const v1::StoredPolicy::Entry& entry, const v1::Policy& file);
 
   const std::filesystem::path path_;
-  Hooks hooks_{.classes_in_use = [] { return std::set<std::string>(); },
-               .publish = [](const v1::Policy&) {}};
+  Hooks hooks_;
   mutable std::mutex mutex_;
   v1::StoredPolicy stored_;  // Its history is never empty.
 };

@@ -106,10 +106,12 @@ absl::StatusOr<Settings> Edited(Settings current, const Settings& file,
     }
     const bool deletes = root->type == KeyType::kEntry;
     if (deletes && DefaultPolicy().contains(root->key)) {
-      return Invalid(FormatKey(root->key), ": a built-in class cannot be deleted; unset its keys");
+      return Invalid(FormatKey(root->key),
+                     ": this is built in, and cannot be deleted; unset its keys");
     }
     if (deletes && !current.contains(root->key)) {
-      return Invalid(FormatKey(root->key), ": there is no such class");
+      return Invalid(FormatKey(root->key), ": there is no such ",
+                     root->key.front() == "qos" ? "class" : "entry");
     }
     Replace(current, root->key, deletes ? Settings() : file);
   }

@@ -8,7 +8,7 @@
 
 namespace wharf::daemon {
 
-// Leaves out the built-in classes' own keys, which say nothing.
+// Leaves out the keys of the built-in entries themselves, which say nothing.
 Settings ToSettings(const v1::Policy& policy);
 // Fails unless the policy is valid.
 absl::StatusOr<v1::Policy> ToPolicy(const Settings& settings);

@@ -1,10 +1,15 @@
 #include "daemon/control/views.h"
 
+#include <google/protobuf/util/time_util.h>
+
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/config/units.h"
+#include "daemon/config/validate.h"
 #include "proto/text/printable.h"
 
 namespace wharf::daemon {
@@ -17,6 +22,33 @@ std::vector<LinkReport> SortedLinks(const Report& report) {
     return std::tie(link.peer.name, link.peer.node_id, link.traffic_class);
   });
   return links;
+}
+
+void CompareClasses(const TrafficClass& own, const TrafficClass& peer, v1::LaneList::Lane& view) {
+  const auto compare = [&](const char* key, const absl::AlphaNum& here,
+                           const absl::AlphaNum& there) {
+    if (here.Piece() != there.Piece()) {
+      v1::Difference& difference = *view.add_class_differences();
+      difference.set_key(key);
+      difference.set_before(absl::StrCat(here));
+      difference.set_after(absl::StrCat(there));
+    }
+  };
+  compare("dscp", own.dscp, peer.dscp);
+  compare("service_level", own.service_level, peer.service_level);
+  compare("priority", own.priority, peer.priority);
+  compare("weight", own.weight, peer.weight);
+  compare("rate_limit", FormatRate(own.bytes_per_second), FormatRate(peer.bytes_per_second));
+}
+
+// Settings and differences.
+template <typename Rows>
+void EraseTenantRows(Rows& rows) {
+  const auto is_private = [](const auto& row) {
+    const Key key = ParseKey(row.key()).value_or(Key());
+    return key.size() > 1 && key[0] == "tenants" && key[1] != kDefaultTenant;
+  };
+  rows.erase(std::remove_if(rows.begin(), rows.end(), is_private), rows.end());
 }
 
 }  // namespace
@@ -112,8 +144,78 @@ v1::LaneList ViewLanes(const Report& report) {
     view.set_bytes_received(link.bytes_received);
     view.set_unacknowledged_bytes(link.unacknowledged_bytes);
     view.set_last_error(Printable(link.last_error));
+    if (link.own_class && link.peer_class) {
+      CompareClasses(*link.own_class, *link.peer_class, view);
+    }
   }
   return list;
 }
+
+v1::TenantList ViewTenants(const Report& report) {
+  v1::TenantList list;
+  for (TenantReport tenant : report.tenants) {
+    v1::TenantList::Tenant& view = *list.add_tenants();
+    view.set_name(tenant.name);
+    // The ledger knows only what workers have leased.
+    uint64_t& endpoints = tenant.used[static_cast<size_t>(Resource::kEndpoints)] = 0;
+    for (const ClientReport& client : report.clients) {
+      if (client.tenant == tenant.name) {
+        view.set_clients(view.clients() + 1);
+        endpoints += client.endpoints;
+      }
+    }
+    for (size_t resource = 0; resource < kResourceNames.size(); ++resource) {
+      v1::TenantList::Use& use = *view.add_uses();
+      use.set_resource(kResourceNames[resource]);
+      use.set_used(tenant.used[resource]);
+      use.set_quota(tenant.quotas[resource]);
+    }
+  }
+  return list;
+}
+
+v1::EndpointList ViewEndpoints(const ChannelReports& reports) {
+  v1::EndpointList list;
+  list.set_omitted_channels(reports.omitted);
+  for (const ChannelReport& channel : reports.channels) {
+    v1::EndpointList::Channel& view = *list.add_channels();
+    view.set_id(channel.id);
+    view.set_client(channel.client);
+    view.set_pid(channel.pid);
+    view.set_tenant(channel.tenant);
+    view.set_traffic_class(channel.traffic_class);
+    view.set_transport(channel.transport);
+    view.set_peer(Printable(channel.peer));
+    view.set_peer_tenant(Printable(channel.peer_tenant));
+    if (channel.answered) {
+      view.set_endpoint_count(channel.endpoint_count);
+    }
+    view.mutable_endpoints()->Assign(channel.endpoints.begin(), channel.endpoints.end());
+  }
+  return list;
+}
+
+v1::Event ViewEvent(const JournalEntry& entry) {
+  constexpr std::array kTopics = {"policy", "peer", "lane", "client"};
+  v1::Event event;
+  *event.mutable_time() = google::protobuf::util::TimeUtil::NanosecondsToTimestamp(
+      Duration(entry.time.time_since_epoch()).count());
+  event.set_topic(kTopics[static_cast<size_t>(entry.topic)]);
+  event.set_action(entry.action);
+  event.set_subject(Printable(entry.subject));
+  event.set_detail(Printable(entry.detail));
+  return event;
+}
+
+void HideTenants(v1::PolicyState& state) {
+  auto& tenants = *state.mutable_policy()->mutable_tenants();
+  const v1::Tenant defaults = tenants.at(kDefaultTenant);
+  tenants.clear();
+  tenants[kDefaultTenant] = defaults;
+  EraseTenantRows(*state.mutable_settings());
+  EraseTenantRows(*state.mutable_overrides());
+}
+
+void HideTenants(v1::PolicyRevision& revision) { EraseTenantRows(*revision.mutable_differences()); }
 
 }  // namespace wharf::daemon

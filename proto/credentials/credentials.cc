@@ -100,25 +100,30 @@ absl::Status OpenSslError() {
 
 }  // namespace
 
-absl::StatusOr<Credentials> CreateCredentials() {
+absl::StatusOr<Credentials> CreateCredentials(Credentials* for_operator) {
   Identity authority;
-  Identity node;
+  const auto issue = [&](Credentials& out, const char* name, const char* dns, const char* usage) {
+    Identity holder;
+    return Issue(holder, authority, name,
+                 {{NID_basic_constraints, "critical,CA:FALSE"},
+                  {NID_key_usage, "critical,digitalSignature"},
+                  {NID_ext_key_usage, usage},
+                  {NID_authority_key_identifier, "keyid"},
+                  {NID_subject_alt_name, absl::StrCat("DNS:", dns)}}) &&
+           ToPem(out.ca_pem, PEM_write_bio_X509, authority.certificate.get()) &&
+           ToPem(out.certificate_pem, PEM_write_bio_X509, holder.certificate.get()) &&
+           ToPem(out.private_key_pem, PEM_write_bio_PrivateKey, holder.key.get(), nullptr, nullptr,
+                 0, nullptr, nullptr);
+  };
   Credentials credentials;
   const bool created =
       Issue(authority, authority, "Wharf cluster",
             {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
              {NID_key_usage, "critical,keyCertSign"},
              {NID_subject_key_identifier, "hash"}}) &&
-      Issue(node, authority, "Wharf node",
-            {{NID_basic_constraints, "critical,CA:FALSE"},
-             {NID_key_usage, "critical,digitalSignature"},
-             {NID_ext_key_usage, "serverAuth,clientAuth"},
-             {NID_authority_key_identifier, "keyid"},
-             {NID_subject_alt_name, absl::StrCat("DNS:", kNodeCertificateName)}}) &&
-      ToPem(credentials.ca_pem, PEM_write_bio_X509, authority.certificate.get()) &&
-      ToPem(credentials.certificate_pem, PEM_write_bio_X509, node.certificate.get()) &&
-      ToPem(credentials.private_key_pem, PEM_write_bio_PrivateKey, node.key.get(), nullptr, nullptr,
-            0, nullptr, nullptr);
+      issue(credentials, "Wharf node", kNodeCertificateName, "serverAuth,clientAuth") &&
+      (for_operator == nullptr ||
+       issue(*for_operator, "Wharf operator", kOperatorCertificateName, "clientAuth"));
   if (!created) {
     return OpenSslError();
   }

@@ -11,11 +11,15 @@ namespace wharf {
 
 // The DNS name in every node's certificate. It proves membership, whatever address was dialled.
 inline constexpr const char* kNodeCertificateName = "wharf-node";
+// The one in the certificate of an operator who administers nodes from another machine.
+inline constexpr const char* kOperatorCertificateName = "wharf-operator";
 
 // The files of a credentials directory.
 inline constexpr const char* kCaFile = "ca.pem";
 inline constexpr const char* kCertificateFile = "node.pem";
 inline constexpr const char* kPrivateKeyFile = "node.key";
+inline constexpr const char* kOperatorCertificateFile = "operator.pem";
+inline constexpr const char* kOperatorKeyFile = "operator.key";
 
 struct Credentials {
   std::string ca_pem;
@@ -24,8 +28,9 @@ struct Credentials {
 };
 
 // A new cluster: an authority and one node certificate, valid for ten years. The authority's key
-// is discarded, so a node cannot issue certificates.
-absl::StatusOr<Credentials> CreateCredentials();
+// is discarded, so a node cannot issue certificates. Fills in `for_operator`, if given, from the
+// same authority.
+absl::StatusOr<Credentials> CreateCredentials(Credentials* for_operator = nullptr);
 
 // Whether a peer with the same authority would accept these now, as a client and as a server.
 absl::Status CheckCredentials(const Credentials& credentials);

@@ -1,10 +1,12 @@
 #include "client/tools/wharfctl/commands.h"
 
-#include <array>
 #include <filesystem>
+#include <iostream>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/tools/wharfctl/render.h"
 #include "proto/credentials/credentials.h"
@@ -18,13 +20,46 @@ namespace {
 // The daemon has a lower limit; this one only keeps an endless file out of memory.
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
 
+ControlClient ClientFor(const Arguments& arguments) {
+  return arguments.remote ? ControlClient::Remote(*arguments.remote, arguments.credentials_dir)
+                          : ControlClient(arguments.runtime_dir);
+}
+
 template <typename Reply>
-Output Show(const Arguments& arguments, absl::StatusOr<Reply> (ControlClient::*query)() const) {
-  const absl::StatusOr<Reply> reply = (ControlClient(arguments.runtime_dir).*query)();
+Output Render(const Arguments& arguments, const absl::StatusOr<Reply>& reply) {
   if (!reply.ok()) {
     return reply.status();
   }
   return arguments.json ? ToJson(*reply) : ToText(*reply);
+}
+
+template <typename Reply>
+Output Show(const Arguments& arguments, absl::StatusOr<Reply> (ControlClient::*query)() const) {
+  return Render(arguments, (ClientFor(arguments).*query)());
+}
+
+Output Confirm(const Arguments& arguments, const absl::Status& status, const char* text) {
+  if (!status.ok()) {
+    return status;
+  }
+  return arguments.json ? ToJson(v1::Done()) : text;
+}
+
+absl::StatusOr<v1::EndpointChoice> ParseChoice(const std::string& text) {
+  const size_t colon = text.find(':');
+  uint32_t channel = 0;
+  uint64_t endpoint = 0;
+  if (!absl::SimpleAtoi(text.substr(0, colon), &channel) ||
+      (colon != std::string::npos &&
+       (!absl::SimpleAtoi(text.substr(colon + 1), &endpoint) || endpoint == 0))) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "\"", Printable(text),
+        "\" is not an ID of `wharfctl endpoints`, such as 7:1, or 7 for all of that channel"));
+  }
+  v1::EndpointChoice choice;
+  choice.set_channel(channel);
+  choice.set_endpoint(endpoint);
+  return choice;
 }
 
 Output Change(const Arguments& arguments, v1::ChangePolicyRequest& request) {
@@ -32,8 +67,7 @@ Output Change(const Arguments& arguments, v1::ChangePolicyRequest& request) {
   if (arguments.if_revision) {
     request.set_expected_revision(*arguments.if_revision);
   }
-  const absl::StatusOr<v1::PolicyRevision> reply =
-      ControlClient(arguments.runtime_dir).ChangePolicy(request);
+  const absl::StatusOr<v1::PolicyRevision> reply = ClientFor(arguments).ChangePolicy(request);
   if (absl::IsDeadlineExceeded(reply.status()) && !arguments.dry_run) {
     return absl::DeadlineExceededError(absl::StrCat(
         reply.status().message(), ". The change may still be made: see `wharfctl policy history`"));
@@ -52,7 +86,8 @@ Output Change(const Arguments& arguments, v1::ChangePolicyRequest& request) {
 // Takes a value as the config file spells it too, in quotes.
 std::string Unquoted(absl::string_view text) {
   text = absl::StripAsciiWhitespace(text);
-  const bool quoted = text.size() >= 2 && text.front() == '"' && text.back() == '"';
+  const bool quoted =
+      text.size() >= 2 && text.front() == '"' && text.find('"', 1) == text.size() - 1;
   return std::string(quoted ? text.substr(1, text.size() - 2) : text);
 }
 
@@ -74,6 +109,42 @@ Output ShowLanes(const Arguments& arguments) { return Show(arguments, &ControlCl
 
 Output ShowStats(const Arguments& arguments) { return Show(arguments, &ControlClient::GetStats); }
 
+Output ShowTenants(const Arguments& arguments) {
+  return Show(arguments, &ControlClient::ListTenants);
+}
+
+Output ShowEndpoints(const Arguments& arguments) {
+  return Render(arguments, ClientFor(arguments).ListEndpoints(arguments.client));
+}
+
+Output WatchEvents(const Arguments& arguments) {
+  const absl::Status ended = ClientFor(arguments).Watch([&](const v1::Event& event) {
+    return static_cast<bool>(std::cout << (arguments.json ? ToJson(event) : ToText(event))
+                                       << std::flush);
+  });
+  return ended.ok() ? Output("") : Output(ended);
+}
+
+Output EvictClient(const Arguments& arguments) {
+  return Confirm(arguments, ClientFor(arguments).EvictClient(arguments.client), "Evicted.\n");
+}
+
+Output CloseEndpoints(const Arguments& arguments) {
+  const absl::StatusOr<v1::EndpointChoice> choice = ParseChoice(arguments.endpoints);
+  return Confirm(arguments,
+                 choice.ok() ? ClientFor(arguments).CloseEndpoints(*choice) : choice.status(),
+                 "Closed.\n");
+}
+
+Output MoveEndpoints(const Arguments& arguments) {
+  const absl::StatusOr<v1::EndpointChoice> choice = ParseChoice(arguments.endpoints);
+  if (!choice.ok()) {
+    return choice.status();
+  }
+  return Render(arguments,
+                ClientFor(arguments).MoveEndpoints(*choice, Printable(arguments.traffic_class)));
+}
+
 Output ShowPolicy(const Arguments& arguments) { return Show(arguments, &ControlClient::GetPolicy); }
 
 Output ShowPolicyHistory(const Arguments& arguments) {
@@ -86,7 +157,7 @@ Output DiffPolicy(const Arguments& arguments) {
     trial.dry_run = true;
     return ApplyPolicy(trial);
   }
-  absl::StatusOr<v1::PolicyState> state = ControlClient(arguments.runtime_dir).GetPolicy();
+  absl::StatusOr<v1::PolicyState> state = ClientFor(arguments).GetPolicy();
   if (!state.ok()) {
     return state.status();
   }
@@ -138,7 +209,9 @@ Output RollBackPolicy(const Arguments& arguments) {
 }
 
 Output WriteCredentials(const Arguments& arguments) {
-  const absl::StatusOr<Credentials> credentials = CreateCredentials();
+  Credentials of_operator;
+  const absl::StatusOr<Credentials> credentials =
+      CreateCredentials(arguments.for_admin ? &of_operator : nullptr);
   if (!credentials.ok()) {
     return credentials.status();
   }
@@ -148,9 +221,18 @@ Output WriteCredentials(const Arguments& arguments) {
     mode_t mode;
   };
   const std::filesystem::path directory = arguments.path;
-  const std::array files = {File{directory / kPrivateKeyFile, credentials->private_key_pem, 0600},
-                            File{directory / kCertificateFile, credentials->certificate_pem, 0644},
-                            File{directory / kCaFile, credentials->ca_pem, 0644}};
+  std::vector<File> files;
+  const auto add = [&](const std::filesystem::path& into, const Credentials& from,
+                       const char* key_file, const char* certificate_file) {
+    files.push_back({into / key_file, from.private_key_pem, 0600});
+    files.push_back({into / certificate_file, from.certificate_pem, 0644});
+    files.push_back({into / kCaFile, from.ca_pem, 0644});
+  };
+  add(arguments.for_admin ? directory / "node" : directory, *credentials, kPrivateKeyFile,
+      kCertificateFile);
+  if (arguments.for_admin) {
+    add(directory / "operator", of_operator, kOperatorKeyFile, kOperatorCertificateFile);
+  }
   for (const File& file : files) {
     if (std::filesystem::exists(file.path)) {
       return absl::AlreadyExistsError(absl::StrCat(
@@ -160,13 +242,18 @@ Output WriteCredentials(const Arguments& arguments) {
   }
   absl::Status status = MakeDirectory(directory, 0700);
   for (const File& file : files) {
+    status = status.ok() ? MakeDirectory(file.path.parent_path(), 0700) : status;
     status = status.ok() ? CreateFile(file.path, file.pem, file.mode) : status;
   }
   if (!status.ok()) {
     return status;
   }
-  return absl::StrCat("Created credentials in ", arguments.path,
-                      ". Copy the directory to each node, and name it in node.credentials.\n");
+  return absl::StrCat(
+      "Created credentials in ", arguments.path,
+      arguments.for_admin
+          ? ". Copy node/ to each node, and name it in node.admin_credentials. Keep "
+            "operator/ off the nodes, and give it to `wharfctl --credentials`.\n"
+          : ". Copy the directory to each node, and name it in node.credentials.\n");
 }
 
 }  // namespace wharf::ctl

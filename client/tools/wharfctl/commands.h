@@ -12,12 +12,18 @@ namespace wharf::ctl {
 
 struct Arguments {
   std::string runtime_dir;
+  std::optional<std::string> remote;
+  std::string credentials_dir;
   bool json = false;
   bool dry_run = false;
   std::optional<uint64_t> if_revision;
   std::optional<uint64_t> revision;
   std::vector<std::string> words;  // KEY or KEY=VALUE.
   std::string path;
+  bool for_admin = false;
+  uint64_t client = 0;
+  std::string endpoints;  // CHANNEL[:ENDPOINT]
+  std::string traffic_class;
 };
 
 // Each command returns what it has to print.
@@ -29,6 +35,14 @@ Output ShowClients(const Arguments& arguments);
 Output ShowPeers(const Arguments& arguments);
 Output ShowLanes(const Arguments& arguments);
 Output ShowStats(const Arguments& arguments);
+Output ShowTenants(const Arguments& arguments);
+Output ShowEndpoints(const Arguments& arguments);
+// Prints as it goes.
+Output WatchEvents(const Arguments& arguments);
+
+Output EvictClient(const Arguments& arguments);
+Output CloseEndpoints(const Arguments& arguments);
+Output MoveEndpoints(const Arguments& arguments);
 
 Output ShowPolicy(const Arguments& arguments);
 Output ShowPolicyHistory(const Arguments& arguments);

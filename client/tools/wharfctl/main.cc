@@ -23,20 +23,35 @@ class CommandLine {
                     "The daemon's. Default: $WHARF_RUNTIME_DIR, else /run/wharf, else "
                     "$XDG_RUNTIME_DIR/wharf")
         ->type_name("DIR");
+    CLI::Option* remote =
+        app_.add_option("--remote", arguments_.remote, "Another node's node.admin_listen")
+            ->type_name("HOST:PORT")
+            ->excludes("--runtime-dir");
+    remote->needs(
+        app_.add_option("--credentials", arguments_.credentials_dir, "An operator's, for --remote")
+            ->type_name("DIR")
+            ->needs(remote));
     app_.add_flag("--json", arguments_.json, "Print JSON");
     app_.set_version_flag("--version", "wharfctl " + std::string(kRelease));
 
     Add(app_, "status", "Show the daemon", ShowStatus);
     Add(app_, "devices", "List the RDMA ports and their GIDs", ShowDevices);
-    Add(app_, "clients", "List the attached processes (admin)", ShowClients);
+    Add(Add(app_, "clients", "List the attached processes (admin)", ShowClients), "evict",
+        "End a client's workers and free its regions", EvictClient)
+        .add_option("ID", arguments_.client)
+        ->required();
+    Add(app_, "tenants", "List what each tenant holds, and its quotas (admin)", ShowTenants);
+    AddEndpointCommands(
+        Add(app_, "endpoints", "List the clients' connections (admin)", ShowEndpoints));
     Add(app_, "peers", "List the connected nodes", ShowPeers);
     Add(app_, "lanes", "List what carries each class to each peer", ShowLanes);
     Add(app_, "stats", "Show the counters", ShowStats);
+    Add(app_, "watch", "Print events as they happen", WatchEvents);
     AddPolicyCommands(*app_.add_subcommand("policy", "Show or change the live policy"));
-    Add(*app_.add_subcommand("credentials", "Manage a cluster's credentials"), "create",
-        "Create them; then copy DIR to each node", WriteCredentials)
-        .add_option("DIR", arguments_.path)
-        ->required();
+    CLI::App& create = Add(*app_.add_subcommand("credentials", "Manage a cluster's credentials"),
+                           "create", "Create them; then copy DIR to each node", WriteCredentials);
+    create.add_option("DIR", arguments_.path)->required();
+    create.add_flag("--admin", arguments_.for_admin, "Create those for remote administration");
   }
 
   int Run(int argc, char** argv) {
@@ -59,7 +74,21 @@ class CommandLine {
 
  private:
   CLI::App& Add(CLI::App& parent, const char* name, const char* help, Command command) {
-    return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+    // The innermost command is called back first.
+    return *parent.add_subcommand(name, help)->callback([this, command] {
+      command_ = command_ == nullptr ? command : command_;
+    });
+  }
+
+  void AddEndpointCommands(CLI::App& endpoints) {
+    constexpr const char* kId = "CHANNEL:ENDPOINT, or CHANNEL for all of its endpoints";
+    endpoints.add_option("--client", arguments_.client, "List only this client's");
+    Add(endpoints, "close", "End them, on both sides", CloseEndpoints)
+        .add_option("ID", arguments_.endpoints, kId)
+        ->required();
+    CLI::App& move = Add(endpoints, "move", "Move them to another class", MoveEndpoints);
+    move.add_option("ID", arguments_.endpoints, kId)->required();
+    move.add_option("CLASS", arguments_.traffic_class)->required();
   }
 
   CLI::App& AddChange(CLI::App& policy, const char* name, const char* help, Command command) {
@@ -78,7 +107,8 @@ class CommandLine {
     AddChange(policy, "set", "Change values, all or none (admin)", SetPolicy)
         .add_option("SETTING", arguments_.words, "KEY=VALUE")
         ->required();
-    AddChange(policy, "unset", "Drop live values, or delete classes (admin)", UnsetPolicy)
+    AddChange(policy, "unset", "Drop live values, or delete classes and tenants (admin)",
+              UnsetPolicy)
         .add_option("KEY", arguments_.words)
         ->required();
     AddChange(policy, "apply", "Replace the policy by a config file's (admin)", ApplyPolicy)

@@ -19,6 +19,25 @@ std::map<std::string, uint64_t> Sorted(const v1::Stats& stats) {
   return {stats.counters().begin(), stats.counters().end()};
 }
 
+std::string TimeText(const google::protobuf::Timestamp& time, const char* format) {
+  return absl::FormatTime(format,
+                          absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos()),
+                          absl::UTCTimeZone());
+}
+
+std::string JsonOf(const google::protobuf::Message& message, bool indented) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.add_whitespace = indented;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  if (const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
+      !status.ok()) {
+    throw std::runtime_error(status.ToString());
+  }
+  return json;
+}
+
 }  // namespace
 
 std::string ToText(const v1::NodeStatus& status) {
@@ -90,6 +109,7 @@ std::string ToText(const v1::PeerList& list) {
 
 std::string ToText(const v1::LaneList& list) {
   Table table;
+  std::string notes;
   table.AddRow({"PEER", "ADDRESS", "CLASS", "STATE", "TRANSPORT", "DEVICE", "DSCP", "PEER-DSCP",
                 "MTU", "EPOCH", "CHANNELS", "SENT", "RECEIVED", "LAST-ERROR"});
   for (const v1::LaneList::Lane& lane : list.lanes()) {
@@ -101,8 +121,74 @@ std::string ToText(const v1::LaneList& list) {
                   if_known(lane.peer_dscp()), if_known(lane.mtu_bytes()), lane.epoch(),
                   lane.channels(), HumanBytes(lane.bytes_sent()), HumanBytes(lane.bytes_received()),
                   lane.last_error()});
+    for (const v1::Difference& difference : lane.class_differences()) {
+      absl::StrAppend(&notes, "Class ", lane.traffic_class(), " has ", difference.key(), " ",
+                      difference.before(), " here, but ", difference.after(), " on ",
+                      lane.peer_address(), ".\n");
+    }
+  }
+  return table.ToString() + notes;
+}
+
+std::string ToText(const v1::TenantList& list) {
+  Table table;
+  table.AddRow({"TENANT", "CLIENTS", "QUOTA", "USED", "OF"});
+  for (const v1::TenantList::Tenant& tenant : list.tenants()) {
+    for (const v1::TenantList::Use& use : tenant.uses()) {
+      const auto format = [&](uint64_t amount) {
+        return use.resource() == "pinned_memory" ? HumanBytes(amount) : absl::StrCat(amount);
+      };
+      table.AddRow({tenant.name(), tenant.clients(), use.resource(), format(use.used()),
+                    format(use.quota())});
+    }
   }
   return table.ToString();
+}
+
+std::string ToText(const v1::EndpointList& list) {
+  Table table;
+  std::string notes;
+  table.AddRow({"ID", "CLIENT", "PID", "TENANT", "CLASS", "TRANSPORT", "PEER", "PEER-TENANT"});
+  for (const v1::EndpointList::Channel& channel : list.channels()) {
+    const auto add_row = [&](const std::string& id) {
+      table.AddRow({id, channel.client(), channel.pid(), channel.tenant(), channel.traffic_class(),
+                    channel.transport(), channel.peer(), channel.peer_tenant()});
+    };
+    for (const uint64_t endpoint : channel.endpoints()) {
+      add_row(absl::StrCat(channel.id(), ":", endpoint));
+    }
+    if (channel.endpoints().empty()) {
+      add_row(absl::StrCat(channel.id()));
+    }
+    if (!channel.has_endpoint_count()) {
+      absl::StrAppend(&notes, "The worker of channel ", channel.id(),
+                      " is making no progress, so its endpoints are not known.\n");
+    } else if (channel.endpoint_count() > static_cast<uint64_t>(channel.endpoints_size())) {
+      absl::StrAppend(&notes, "Channel ", channel.id(), " has ", channel.endpoint_count(),
+                      " endpoints in all.\n");
+    }
+  }
+  if (list.omitted_channels() != 0) {
+    absl::StrAppend(&notes, list.omitted_channels(),
+                    " more channels are left out; use --client.\n");
+  }
+  return table.ToString() + notes;
+}
+
+std::string ToText(const v1::MoveResult& result) {
+  return absl::StrCat("Moved ", result.moved(), ".\n");
+}
+
+std::string ToText(const v1::Event& event) {
+  std::string detail = event.detail();
+  for (const v1::Difference& change : event.revision().differences()) {
+    absl::StrAppend(&detail, detail.empty() ? "" : "; ", change.key(), " ",
+                    change.before().empty() ? "unset" : change.before(), " -> ",
+                    change.after().empty() ? "unset" : change.after());
+  }
+  return absl::StrCat(TimeText(event.time(), "%FT%H:%M:%E3SZ"), " ", event.topic(), " ",
+                      event.subject(), " ", event.action(), detail.empty() ? "" : ": ", detail,
+                      "\n");
 }
 
 std::string ToText(const v1::Stats& stats) {
@@ -128,8 +214,7 @@ std::string ToText(const v1::PolicyHistory& history) {
   Table table;
   table.AddRow({"REVISION", "TIME", "CAUSE", "KEY", "BEFORE", "AFTER"});
   for (const v1::PolicyRevision& revision : history.revisions()) {
-    const std::string time = absl::FormatTime(
-        "%FT%TZ", absl::FromUnixSeconds(revision.time().seconds()), absl::UTCTimeZone());
+    const std::string time = TimeText(revision.time(), "%FT%TZ");
     if (revision.differences().empty()) {
       table.AddRow({revision.revision(), time, revision.cause(), "", "", ""});
     }
@@ -154,17 +239,10 @@ std::string ToText(const Differences& differences, const char* before, const cha
 }
 
 std::string ToJson(const google::protobuf::Message& message) {
-  google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
-  options.always_print_primitive_fields = true;
-  options.preserve_proto_field_names = true;
-  std::string json;
-  if (const auto status = google::protobuf::util::MessageToJsonString(message, &json, options);
-      !status.ok()) {
-    throw std::runtime_error(status.ToString());
-  }
-  return json;
+  return JsonOf(message, /*indented=*/true);
 }
+
+std::string ToJson(const v1::Event& event) { return JsonOf(event, /*indented=*/false) + "\n"; }
 
 std::string ToJson(const v1::Stats& stats) {
   // A counter's name is an identifier, with nothing to escape.

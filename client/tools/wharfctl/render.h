@@ -16,6 +16,10 @@ std::string ToText(const v1::ClientList& list);
 std::string ToText(const v1::PeerList& list);
 std::string ToText(const v1::LaneList& list);
 std::string ToText(const v1::Stats& stats);
+std::string ToText(const v1::TenantList& list);
+std::string ToText(const v1::EndpointList& list);
+std::string ToText(const v1::MoveResult& result);
+std::string ToText(const v1::Event& event);
 std::string ToText(const v1::PolicyState& state);
 std::string ToText(const v1::PolicyHistory& history);
 std::string ToText(const Differences& differences, const char* before, const char* after);
@@ -24,6 +28,8 @@ std::string ToText(const Differences& differences, const char* before, const cha
 std::string ToJson(const google::protobuf::Message& message);
 // One flat object of numbers, which that mapping would quote.
 std::string ToJson(const v1::Stats& stats);
+// On one line.
+std::string ToJson(const v1::Event& event);
 
 }  // namespace wharf::ctl
 

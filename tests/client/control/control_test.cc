@@ -16,7 +16,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -133,10 +132,7 @@ class ControlTest : public testing::Test {
   const test::TempDir directory_;
   const ControlClient client_{directory_.path()};
   const std::unique_ptr<daemon::LivePolicy> policy_ =
-      daemon::LivePolicy::Open(directory_.path(), {},
-                               {.classes_in_use = [] { return std::set<std::string>(); },
-                                .publish = [](const v1::Policy&) {}})
-          .value();
+      daemon::LivePolicy::Open(directory_.path(), {}, {}).value();
   std::unique_ptr<daemon::ControlServer> server_;
 };
 

@@ -72,7 +72,8 @@ TEST(ConfigTest, ReadsEveryKindOfValue) {
   const Policy policy = ToEnginePolicy(config.policy());
   EXPECT_EQ(policy.peer_timeout, milliseconds(61'500));
   EXPECT_EQ(policy.engine_spin, seconds(0));
-  EXPECT_EQ(policy.classes.at("kv.cache"), (TrafficClass{.dscp = 37, .service_level = 3}));
+  EXPECT_EQ(policy.classes.at("kv.cache"),
+            (TrafficClass{.dscp = 37, .service_level = 3, .priority = 3}));
 }
 
 TEST(ConfigTest, UnsetMarkIsTheDefaultClassesButZeroIsZero) {
@@ -82,9 +83,12 @@ TEST(ConfigTest, UnsetMarkIsTheDefaultClassesButZeroIsZero) {
     zero = { dscp = 0 }
     empty = {}
   )");
-  EXPECT_EQ(policy.classes.at("zero"), (TrafficClass{.dscp = 0, .service_level = 2}));
-  EXPECT_EQ(policy.classes.at("empty"), (TrafficClass{.dscp = 63, .service_level = 2}));
-  EXPECT_EQ(policy.classes.at("bulk"), policy.classes.at("empty"));
+  EXPECT_EQ(policy.classes.at("zero"),
+            (TrafficClass{.dscp = 0, .service_level = 2, .priority = 3}));
+  EXPECT_EQ(policy.classes.at("empty"),
+            (TrafficClass{.dscp = 63, .service_level = 2, .priority = 3}));
+  EXPECT_EQ(policy.classes.at("bulk"),
+            (TrafficClass{.dscp = 63, .service_level = 2, .priority = 1}));
 }
 
 TEST(ConfigTest, ByteOrderMarkAndCrlfChangeNothing) {
@@ -121,6 +125,65 @@ TEST(ConfigTest, BadPolicyValueIsRefusedWithTheFix) {
       {"policy.peer.timeout = 'inf'", "inf is out of range"},
       {"policy.engine.spin = '-1us'", "-1us is out of range"},
       {"policy.log.level = 'warn'", R"(did you mean "warning"?)"},
+  });
+}
+
+TEST(ConfigTest, RatesAreUnderstoodOrRefusedButNeverMisread) {
+  const auto toml = [](const std::string& rate) {
+    return "policy.qos.classes.bulk.rate_limit = '" + rate + "'";
+  };
+  for (const char* rate : {"10Gbit", "10Gbps", "10 Gbit/s", "10Gb/s", "10gbit", "10GBit",
+                           "1.25GB/s", "1250MBps", "10000000000bit"}) {
+    EXPECT_EQ(PolicyOf(toml(rate)).classes.at("bulk").bytes_per_second, 1'250'000'000) << rate;
+  }
+  EXPECT_EQ(PolicyOf(toml("1MiB/s")).classes.at("bulk").bytes_per_second, 1 << 20);
+  ExpectErrors({
+      {toml("10gbps"), "means bytes to tc, and bits to most others"},
+      {toml("10G"), R"("10G" needs a unit)"},
+      {toml("10GB"), R"("10GB" is not a rate)"},
+      {toml("1,5Gbit"), "is not a rate"},
+      {toml("1e3Mbit"), "is not a rate"},
+      {toml("-1Gbit"), "is not a rate"},
+      {toml("0bit"), "out of range"},
+      {toml("99999999999999999999Tbit"), "out of range"},
+  });
+}
+
+TEST(ConfigTest, ATenantTakesWhatItLeavesUnsetFromTheDefault) {
+  const Policy policy = PolicyOf(R"(
+    [policy.tenants]
+    default = { classes = ["default", "bulk"], workers = 9, pinned_memory = "1.5Gi" }
+    a = { users = [7, "alice"], classes = ["latency"], default_class = "latency", endpoints = 0 }
+  )");
+  const TenantPolicy& tenant = policy.Tenant("a");
+  const auto quota = [&](Resource of) { return tenant.quotas[static_cast<size_t>(of)].amount; };
+  EXPECT_THAT(tenant.users, ElementsAre("7", "alice"));
+  EXPECT_THAT(tenant.classes, ElementsAre("latency"));
+  EXPECT_EQ(quota(Resource::kWorkers), 9);
+  EXPECT_EQ(quota(Resource::kEndpoints), 0);
+  EXPECT_EQ(quota(Resource::kPinnedMemory), 3 << 29);
+  EXPECT_THAT(policy.Tenant("uid:5").classes, ElementsAre("default", "bulk"));
+}
+
+TEST(ConfigTest, BadTenantIsRefusedWithItsPlaceAndTheFix) {
+  const std::string tenant = "[policy.tenants.a]\n";
+  ExpectErrors({
+      {tenant + "classes = ['blk']",
+       R"(f:2: policy.tenants.a.classes: there is no class "blk"; did)"},
+      {tenant + "classes = ['bulk']",
+       R"(f:1: policy.tenants.a.default_class: "default" is not among)"},
+      {tenant + "classes = []", "one or more"},
+      {tenant + "classes = ['']", "one or more"},
+      {tenant + "users = [1]\n[policy.tenants.b]\nusers = ['1']", "keep it in one"},
+      {tenant + "pinned_memory = '64G'", "needs a unit"},
+      {tenant + "pinned_memory = '64Gb'", "is not a size"},
+      {tenant + "pinned_memory = '101%'", "0% to 100%"},
+      {tenant + "own_socket = 'yes'", "true or false"},
+      {"[policy.tenants.'..']", "cannot begin with a dot"},
+      {"policy.tenants.default.users = [0]", "only holds defaults"},
+      {"policy.qos.classes.a.weight = 0", "use 1 to 1000"},
+      {"policy.qos.classes.a.priority = 8", "use 0 to 7"},
+      {"node.admin_listen = 'lo:7419'", "needs node.admin_credentials"},
   });
 }
 

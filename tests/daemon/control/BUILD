@@ -1,4 +1,5 @@
 load("//deploy/bazel:cc.bzl", "wharf_test")
+load("//tests/support:copts.bzl", "UNOPTIMISED")
 
 wharf_test(
     name = "live_policy_test",
@@ -11,7 +12,16 @@ wharf_test(
 
 wharf_test(
     name = "policy_traffic_test",
-    srcs = ["policy_traffic_test.cc"],
+    size = "medium",
+    srcs = [
+        "administration_test.cc",
+        "policy_traffic_test.cc",
+    ],
+    copts = UNOPTIMISED,
+    data = [
+        "stock_client.py",
+        "//proto/wharf/v1:schemas",
+    ],
     deps = [
         "//tests/support:driver",
         "//tests/support:node",

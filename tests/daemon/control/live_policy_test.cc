@@ -30,8 +30,8 @@ class LivePolicyTest : public testing::Test {
   std::string Restart(const std::string& toml) {
     auto opened = LivePolicy::Open(
         state_.path(), FilePolicy(toml),
-        {.classes_in_use = [this] { return in_use_; },
-         .publish = [this](const v1::Policy& policy) { published_.push_back(policy); }});
+        {.in_use = [this] { return in_use_; },
+         .publish = [this](const v1::Policy& policy, uint64_t) { published_.push_back(policy); }});
     std::string result = opened.status().ToString();
     live_ = std::move(opened).value_or(nullptr);
     return result;
@@ -62,7 +62,7 @@ class LivePolicyTest : public testing::Test {
   }
 
   const test::TempDir state_;
-  std::set<std::string> in_use_;
+  std::set<Key> in_use_;
   std::vector<v1::Policy> published_;
   std::unique_ptr<LivePolicy> live_;
 };
@@ -140,7 +140,7 @@ TEST_F(LivePolicyTest, UnsetReturnsToTheFileOrTheDefault) {
 }
 
 TEST_F(LivePolicyTest, ClassInUseCannotBeDeletedByAnyRoute) {
-  in_use_ = {"gold"};
+  in_use_ = {Key{"qos", "classes", "gold"}};
   EXPECT_THAT(Unset("qos.classes.gold"), HasSubstr("FAILED_PRECONDITION: qos.classes.gold"));
   EXPECT_THAT(Change("apply { toml: '' }"), HasSubstr("in use"));
   EXPECT_THAT(live_->Reload(FilePolicy("")).ToString(), HasSubstr("in use"));
@@ -151,7 +151,7 @@ TEST_F(LivePolicyTest, ClassInUseCannotBeDeletedByAnyRoute) {
   ASSERT_EQ(Restart(kFile), "OK");
   EXPECT_EQ(Shown("qos.classes.gold"), "unset");
   EXPECT_THAT(Unset("qos.classes.gold"), HasSubstr("no such class"));
-  EXPECT_THAT(Unset("qos.classes.bulk"), HasSubstr("built-in"));
+  EXPECT_THAT(Unset("qos.classes.bulk"), HasSubstr("built in"));
 }
 
 TEST_F(LivePolicyTest, LiveValueLastsUntilItsKeyChangesInTheFile) {

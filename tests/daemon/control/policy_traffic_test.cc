@@ -2,8 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
+#include <random>
 #include <string>
+#include <vector>
 
+#include "tests/support/bytes.h"
 #include "tests/support/driver.h"
 #include "tests/support/node.h"
 #include "tests/support/test_endpoint.h"
@@ -49,9 +53,86 @@ TEST_F(PolicyTrafficTest, NewClassIsUsableAtOnce) {
   EXPECT_TRUE(CarriesMessages(Connect(near_, far_, {.traffic_class = "new"})));
 }
 
-TEST_F(PolicyTrafficTest, ClassWithAConnectionCannotBeDeleted) {
-  EXPECT_THAT(Policy("unset", "qos.classes.gold").errors, testing::HasSubstr("in use"));
-  EXPECT_TRUE(CarriesMessages(connection_));
+TEST_F(PolicyTrafficTest, ClassCanBeDeletedOnlyWhenNoEndpointHereOrThereUsesIt) {
+  TestWorker neighbour(driver_, near_client_);
+  const Connection local = Connect(near_, neighbour, {.traffic_class = "gold"});
+  for (const Connection& connection : {connection_, local}) {
+    EXPECT_THAT(Policy("unset", "qos.classes.gold").errors, testing::HasSubstr("in use"));
+    EXPECT_TRUE(CarriesMessages(connection));
+    EXPECT_EQ(connection.out.Close().Result(), WHARF_OK);
+  }
+  EXPECT_EQ(Policy("unset", "qos.classes.gold").errors, "");
+  driver_.Until([&] { return near_->Query().channels == 0; });
+  EXPECT_EQ(StartConnect(near_, far_->address(), {.traffic_class = "gold"}).AwaitConnected(),
+            WHARF_ERR_UNKNOWN_CLASS);
+}
+
+TEST_F(PolicyTrafficTest, LanesShowWhereTheNodesDefineAClassDifferently) {
+  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=125MB/s").status, 0);
+  EXPECT_TRUE(Eventually([&] {
+    return testing::Value(nodes_.second().Control({"lanes"}).output,
+                          testing::HasSubstr("gold has rate_limit unlimited here, but 1Gbit on"));
+  }));
+}
+
+TEST_F(PolicyTrafficTest, SendsThatARateLimitHoldsBackSurviveTheirSender) {
+  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=64kbit").status, 0);
+  const MutableBytes data = near_client_.Filled(8 * kKiB);
+  {
+    TestWorker sender(driver_, near_client_);
+    const TestEndpoint out = Connect(sender, far_->address(), {.traffic_class = "gold"});
+    for (uint64_t tag = 0; tag < 6; ++tag) {
+      ASSERT_EQ(out.Send(tag, data).Result(), WHARF_OK);
+    }
+  }
+  const TestEndpoint in = AwaitAccepted(far_);
+  EXPECT_EQ(in.AwaitEnd(), WHARF_ERR_PEER_EXITED);
+  EXPECT_EQ(in.Receive(5, far_client_.Zeroed(data.size())).Result(), WHARF_OK);
+  EXPECT_GT(nodes_.first().Counter("records_held"), 0);
+}
+
+TEST_F(PolicyTrafficTest, AThousandRandomChangesByAPythonClientLoseRepeatAndReorderNothing) {
+  const std::array connections = {connection_, Connect(far_, near_, {.traffic_class = "bulk"}),
+                                  Connect(near_, far_, {.traffic_class = "latency"}),
+                                  Connect(near_, far_)};
+  const MutableBytes counter = far_client_.Zeroed(8, Memory::kRegion);
+  const Handle handle = far_.Export(counter);
+  const MutableBytes data = near_client_.Filled(kMiB);
+  constexpr size_t kBurst = 8;
+  std::vector<std::vector<std::byte>> buffers(kBurst * connections.size());
+  // Debian's own interpreter, which has Debian's gRPC.
+  Process changer =
+      Process::Spawn({"/usr/bin/python3", "tests/daemon/control/stock_client.py", "1000",
+                      nodes_.first().runtime_dir(), nodes_.second().runtime_dir()});
+
+  std::mt19937 random(1);
+  uint64_t tag = 0;
+  for (uint64_t round = 0; !changer.TryWait(); ++round) {
+    std::vector<std::pair<Operation, Bytes>> receives;
+    for (const auto& [out, in] : connections) {
+      for (size_t i = 0; i < kBurst; ++i) {
+        const Bytes message =
+            data.subspan(random() % 1000, 1 + random() % (size_t{1} << random() % 20));
+        std::vector<std::byte>& buffer = buffers[receives.size()];
+        buffer.assign(message.size(), std::byte{0});
+        out.Send(tag + receives.size(), message);
+        receives.emplace_back(in.worker().Receive({.from = in.id()}, buffer), message);
+      }
+    }
+    uint64_t previous = UINT64_MAX;
+    const Operation add = connection_.out.FetchAdd(handle, 0, 1, &previous);
+    driver_.AwaitAllResults();
+    for (size_t i = 0; i < receives.size(); ++i) {
+      ASSERT_EQ(receives[i].first.Result(), WHARF_OK);
+      ASSERT_EQ(receives[i].first.Await().tag, tag++);
+      ASSERT_TRUE(SameBytes(buffers[i], receives[i].second));
+    }
+    ASSERT_EQ(add.Result(), WHARF_OK);
+    ASSERT_EQ(previous, round);
+  }
+  EXPECT_EQ(changer.Wait(), 0) << changer.errors();
+  EXPECT_GT(nodes_.first().Counter("lanes_started"), 20);
+  EXPECT_FALSE(near_->Probe({}) || far_->Probe({}));
 }
 
 }  // namespace

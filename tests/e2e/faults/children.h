@@ -3,13 +3,16 @@
 #define WHARF_TESTS_E2E_FAULTS_CHILDREN_H_
 
 #include <gtest/gtest.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <functional>
 
 #include "tests/support/driver.h"
 #include "tests/support/node.h"
 #include "tests/support/process.h"
+#include "tests/support/system_call.h"
 
 namespace wharf::test {
 
@@ -30,6 +33,15 @@ inline Process ForkApplication(const Node& node, const std::function<void(Applic
     Process::ExitForked();
   });
 }
+
+inline void BecomeNobody() {
+  constexpr uid_t kNobody = 65534;
+  CheckCall(setresuid(kNobody, kNobody, kNobody), "setresuid");
+  // A change of user clears it.
+  CheckCall(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
+}
+
+inline bool IsAllowed(void (*action)()) { return Process::Fork(action).Wait() == 0; }
 
 [[noreturn]] inline void IdleUntilKilled() {
   for (;;) {

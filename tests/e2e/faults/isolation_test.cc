@@ -1,10 +1,8 @@
 // Clients that the kernel tells apart: by user, and by PID namespace.
 #include <gtest/gtest.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <string>
 
 #include "tests/e2e/faults/children.h"
@@ -15,19 +13,10 @@
 namespace wharf::test {
 namespace {
 
-void BecomeNobody() {
-  constexpr uid_t kNobody = 65534;
-  CheckCall(setresuid(kNobody, kNobody, kNobody), "setresuid");
-  // A change of user clears it.
-  CheckCall(prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl");
-}
-
 // The caller's next child is the first process of a new PID namespace.
 void UnsharePids() {
   CheckCall(unshare(CLONE_NEWPID | (geteuid() == 0 ? 0 : CLONE_NEWUSER)), "unshare");
 }
-
-bool IsAllowed(void (*action)()) { return Process::Fork(action).Wait() == 0; }
 
 TEST(Isolation, UsersCannotReachEachOthersListenersOrWorkers) {
   if (geteuid() != 0 || !IsAllowed(BecomeNobody)) {

@@ -6,6 +6,9 @@
 #define WHARF_CONTROL_H_
 
 #include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -24,7 +27,12 @@ class ControlClient {
   explicit ControlClient(const std::string& runtime_dir = "",
                          std::chrono::milliseconds timeout = std::chrono::seconds(5));
 
-  // For any local user.
+  // A daemon's node.admin_listen, as HOST:PORT, with the "operator" directory that
+  // `wharfctl credentials create --admin` makes.
+  static ControlClient Remote(const std::string& address, const std::string& credentials_dir,
+                              std::chrono::milliseconds timeout = std::chrono::seconds(5));
+
+  // For any local user. Only administrators see named tenants, and events about clients.
   absl::StatusOr<v1::NodeStatus> GetStatus() const;
   absl::StatusOr<v1::DeviceList> ListDevices() const;
   absl::StatusOr<v1::PeerList> ListPeers() const;
@@ -32,15 +40,28 @@ class ControlClient {
   absl::StatusOr<v1::Stats> GetStats() const;
   absl::StatusOr<v1::PolicyState> GetPolicy() const;
   absl::StatusOr<v1::PolicyHistory> GetPolicyHistory() const;
+  // Blocks, and calls `on_event` until that returns false. The timeout does not apply.
+  absl::Status Watch(const std::function<bool(const v1::Event&)>& on_event) const;
 
   // For the daemon's user and its admin group.
   absl::StatusOr<v1::ClientList> ListClients() const;
+  absl::Status EvictClient(uint64_t client) const;
+  absl::StatusOr<v1::TenantList> ListTenants() const;
+  // Of one client, or of all.
+  absl::StatusOr<v1::EndpointList> ListEndpoints(uint64_t client = 0) const;
+  absl::Status CloseEndpoints(const v1::EndpointChoice& choice) const;
+  absl::StatusOr<v1::MoveResult> MoveEndpoints(const v1::EndpointChoice& choice,
+                                               const std::string& traffic_class) const;
   // After kUnavailable or kDeadlineExceeded the change may have been made. With `expected_revision`
   // it is safe to try again.
   absl::StatusOr<v1::PolicyRevision> ChangePolicy(const v1::ChangePolicyRequest& request) const;
 
  private:
+  class Connection;
+
   std::string runtime_dir_;
+  std::optional<std::string> remote_address_;
+  std::string credentials_dir_;
   std::chrono::milliseconds timeout_;
 };
 
