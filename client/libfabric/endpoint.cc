@@ -6,7 +6,6 @@
 #include <array>
 #include <chrono>
 #include <memory>
-#include <string>
 
 #include "client/libfabric/transfers.h"
 
@@ -58,23 +57,30 @@ fi_ops_collective collective_table = {
     .barrier2 = Unsupported,
 };
 
-// Why a new worker cannot send in this class, or nothing. The daemon checks the class of a connect
-// before it looks for the worker, and in all likelihood none has this id.
-std::optional<std::string> FindClassTrouble(wharf_worker_t* worker, const char* traffic_class) {
+// A new worker's name, or nothing if it cannot send in this class. The daemon checks the class of
+// a connect before it looks for the worker, and in all likelihood none has this id.
+std::optional<Name> FindName(wharf_worker_t* worker, const char* traffic_class) {
+  constexpr const char* kWhat = "opening an endpoint";
   const wharf_connect_options_t options = {
       .size = sizeof options, .traffic_class = traffic_class, .context = nullptr};
   wharf_endpoint_t probe = 0;
   wharf_event_t ended{};
   if (wharf_connect(worker, "@1", &options, &probe) != WHARF_PENDING ||
       wharf_wait(worker, &ended, 1, WHARF_FOREVER) < 0) {
-    return wharf_last_error();
+    LogWarning(kWhat, wharf_last_error());
+    return std::nullopt;
   }
-  std::optional<std::string> trouble;
-  if (ended.status != WHARF_ERR_UNKNOWN_NAME) {
-    trouble = Query(worker, probe).error;
+  const wharf_endpoint_info_t info = Query(worker, probe);
+  if (info.status != WHARF_ERR_UNKNOWN_NAME) {
+    LogWarning(kWhat, info.error);
+    return std::nullopt;
+  }
+  const std::optional<Name> name = Name::Make(wharf_worker_address(worker), info.traffic_class);
+  if (!name) {
+    LogWarning(kWhat, "the node's address and the class exceed 55 bytes");
   }
   wharf_close(worker, probe, WHARF_CLOSE_FORCE, nullptr);
-  return trouble;
+  return name;
 }
 
 }  // namespace
@@ -99,12 +105,9 @@ int Endpoint::Open(fid_domain* domain, fi_info* info, fid_ep** out, void* contex
             owner.CreateWorker(buffered != 0 ? buffered : kDefaultUnexpectedBytes, worker)) {
       return error;
     }
-    const std::optional<Name> name = Name::Make(wharf_worker_address(worker), traffic_class);
-    const std::optional<std::string> trouble = FindClassTrouble(worker, traffic_class);
-    if (trouble || !name) {
+    const std::optional<Name> name = FindName(worker, traffic_class);
+    if (!name) {
       owner.DestroyWorker(worker);
-      LogWarning("opening an endpoint",
-                 trouble.value_or("the node's address and the class exceed 55 bytes").c_str());
       return -FI_EINVAL;
     }
     endpoint->name_ = *name;

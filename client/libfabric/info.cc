@@ -155,7 +155,7 @@ const char* ClassFor(uint32_t tclass) {
   switch (tclass) {
     case FI_TC_UNSPEC:
     case FI_TC_BEST_EFFORT:
-      return "default";
+      return "";
     case FI_TC_LOW_LATENCY:
       return "latency";
     case FI_TC_BULK_DATA:

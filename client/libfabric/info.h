@@ -26,7 +26,8 @@ int GetInfo(uint32_t version, const char* node, const char* service, uint64_t fl
 // The first thing in `wanted` that the provider cannot do, or null.
 const char* FindUnmet(const fi_info& wanted);
 
-// The class in which to send, or null if Wharf has none for this FI_TC_* value.
+// The class in which to send: empty for the tenant's default, or null if Wharf has none for this
+// FI_TC_* value.
 const char* ClassFor(uint32_t tclass);
 
 }  // namespace wharf::libfabric

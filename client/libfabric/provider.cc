@@ -54,6 +54,7 @@ int ErrorOf(wharf_status_t status) {
     case WHARF_ERR_PIN_LIMIT:
       return FI_ENOMEM;
     case WHARF_ERR_LIMIT:
+    case WHARF_ERR_QUOTA:
       return FI_ENOSPC;
     case WHARF_ERR_NOT_FOUND:
       return FI_ENOMSG;
@@ -71,6 +72,8 @@ int ErrorOf(wharf_status_t status) {
     case WHARF_ERR_PEER_EXITED:
     case WHARF_ERR_PEER_DAEMON_LOST:
       return FI_ECONNRESET;
+    case WHARF_ERR_EVICTED:
+      return FI_ECONNABORTED;
     case WHARF_ERR_PEER_TIMEOUT:
       return FI_ETIMEDOUT;
     case WHARF_ERR_STALE_HANDLE:

@@ -77,6 +77,15 @@ TEST(Classes, ComeFromTheEnvironmentOrElseFromTclass) {
   unsetenv("FI_WHARF_CLASS");
 }
 
+TEST(Classes, AreTheTenantsOwnUnlessNamed) {
+  const Node node(
+      {.policy = "[policy.tenants.default]\nclasses = ['bulk']\ndefault_class = 'bulk'"});
+  EXPECT_TRUE(Print(Party(node)).ends_with("?class=bulk"));
+  const PartyOptions fast = {
+      .hints = [](fi_info& hints) { hints.tx_attr->tclass = FI_TC_LOW_LATENCY; }};
+  EXPECT_THROW(Party(node, fast), std::runtime_error);
+}
+
 TEST(AddressVectors, RefuseWhatIsNoNameAndReuseTheLowestIndex) {
   for (const fi_av_type type : {FI_AV_MAP, FI_AV_TABLE}) {
     const Party party(Near(),
