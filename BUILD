@@ -1,1 +1,7 @@
-# Bazel needs the root to be a package. Targets live beside their sources.
+# Other targets live beside their sources.
+
+filegroup(
+    name = "manual",
+    srcs = ["CHANGELOG.md"] + glob(["docs/*"]),
+    visibility = ["//:__subpackages__"],
+)

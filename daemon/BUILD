@@ -32,6 +32,7 @@ wharf_library(
         "//daemon/data_plane",
         "//daemon/peers",
         "//proto:version",
+        "//proto/text:manual",
         "//proto/text:printable",
         "//transport/os",
         "@system//:absl",

@@ -4,10 +4,17 @@
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 
+#include <cstdlib>
+#include <iostream>
 #include <memory>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "proto/text/printable.h"
 
 namespace wharf::daemon {
@@ -25,11 +32,52 @@ class PrintableMessage final : public spdlog::custom_flag_formatter {
   }
 };
 
+class JournalPriority final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
+    line.append(Prefix(message.level));
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<JournalPriority>();
+  }
+
+ private:
+  static std::string_view Prefix(spdlog::level::level_enum level) {
+    switch (level) {
+      case spdlog::level::critical:
+        return SD_CRIT;
+      case spdlog::level::err:
+        return SD_ERR;
+      case spdlog::level::warn:
+        return SD_WARNING;
+      case spdlog::level::info:
+        return SD_INFO;
+      default:
+        return SD_DEBUG;
+    }
+  }
+};
+
+// The variable alone proves nothing: it is inherited by programs whose output is redirected.
+bool ErrorsGoToJournal() {
+  const char* stream = secure_getenv("JOURNAL_STREAM");
+  struct stat file{};
+  return stream != nullptr && fstat(STDERR_FILENO, &file) == 0 &&
+         absl::StrCat(file.st_dev, ":", file.st_ino) == stream;
+}
+
 }  // namespace
+
+void LogFatalError(std::string_view message) {
+  std::cerr << (ErrorsGoToJournal() ? SD_ERR : "wharfd: ") << message << "\n";
+}
 
 void StartLogging() {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<PrintableMessage>('*').set_pattern("%Y-%m-%d %T.%e %l: %*");
+  formatter->add_flag<PrintableMessage>('*').add_flag<JournalPriority>('~').set_pattern(
+      ErrorsGoToJournal() ? "%~%*" : "%Y-%m-%d %T.%e %l: %*");
   const std::shared_ptr<spdlog::logger> logger = spdlog::stderr_logger_mt("wharfd");
   logger->set_formatter(std::move(formatter));
   spdlog::set_default_logger(logger);

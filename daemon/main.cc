@@ -8,6 +8,8 @@
 #include <string>
 
 #include "daemon/daemon.h"
+#include "daemon/logging.h"
+#include "proto/text/manual.h"
 #include "proto/version.h"
 
 namespace wharf::daemon {
@@ -32,6 +34,7 @@ int Main(int argc, char** argv) {
       ->type_name("DIR");
   app.add_flag("--check-config", check_only, "Check the config file and exit");
   app.set_version_flag("--version", "wharfd " + std::string(kRelease));
+  manual::AddOptions(app);
   CLI11_PARSE(app, argc, argv);
 
   if (flags.config_file.empty() && (check_only || access(kSystemConfigFile, F_OK) == 0)) {
@@ -39,7 +42,7 @@ int Main(int argc, char** argv) {
   }
   const absl::Status status = check_only ? CheckConfig(flags) : Run(flags);
   if (!status.ok()) {
-    std::cerr << "wharfd: " << status.message() << "\n";
+    LogFatalError(std::string(status.message()));
     return 1;
   }
   if (check_only) {
@@ -55,7 +58,7 @@ int main(int argc, char** argv) {
   try {
     return wharf::daemon::Main(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "wharfd: " << error.what() << "\n";
+    wharf::daemon::LogFatalError(error.what());
     return 1;
   }
 }

@@ -8,13 +8,15 @@ declare -A groups=(
   [build]="bazel-bootstrap g++ patchelf pkgconf protobuf-compiler protobuf-compiler-grpc
     ibverbs-providers libabsl-dev libcli11-dev libfabric-dev libgrpc++-dev libibverbs-dev
     libnl-route-3-dev libprotobuf-dev libspdlog-dev libssl-dev libsystemd-dev libtomlplusplus-dev
-    libbenchmark-dev libgmock-dev libgtest-dev"
+    libbenchmark-dev libgmock-dev libgtest-dev prometheus-cpp-dev"
   [test]="iproute2 jq libfabric-bin libopenmpi-dev libxml2-utils netpipe-openmpi procps
     python3-grpcio python3-protobuf"
   [guest]="busybox-static cpio ibverbs-providers ibverbs-utils iproute2 jq kmod libfabric-bin
     qemu-system-x86 rdma-core tcpdump xz-utils"
   [lint]="clang-format-19 clang-tidy-22 git jq libucx-dev shellcheck"
   [fuzz]="clang-19 libclang-rt-19-dev spin"
+  [package]="debhelper patchelf"
+  [deploy]="cmake git make man-db systemd"
 )
 
 wanted=()

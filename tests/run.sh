@@ -1,23 +1,24 @@
 #!/usr/bin/env bash
 # Runs the tests and closes with "N passed, N failed", counted in test cases.
 #
-#   tests/run.sh [PART...]     (default: host asan tsan guest)
+#   tests/run.sh [PART...]     (default: host asan tsan guest deploy)
 #
 #   host        every Bazel test
 #   asan, tsan  the Bazel tests tagged "sanitize", under that sanitizer
 #   guest       each tests/guest/*_test.sh, with an installed prefix as its argument
+#   deploy      likewise tests/deploy/*_test.sh: packages, and builds outside the checkout
 #   lint        tests/lint.sh, which counts only if it fails
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-(($# > 0)) || set -- host asan tsan guest
+(($# > 0)) || set -- host asan tsan guest deploy
 package_groups=(build test)
 for part; do
   case $part in
     host | asan | tsan) ;;
-    guest | lint) package_groups+=("$part") ;;
+    guest | deploy | lint) package_groups+=("$part") ;;
     *)
-      echo "usage: tests/run.sh [host] [asan] [tsan] [guest] [lint]" >&2
+      echo "usage: tests/run.sh [host] [asan] [tsan] [guest] [deploy] [lint]" >&2
       exit 2
       ;;
   esac
@@ -70,13 +71,14 @@ run_bazel_tests() {
   ((status == 0 || failed > failed_before)) || fail "$part (bazel exited with $status)"
 }
 
-run_guest_tests() {
+# Runs the scripts in tests/$1.
+run_script_tests() {
   local test
   if ! deploy/install.sh --prefix "$scratch/prefix"; then
-    fail "guest (deploy/install.sh)"
+    fail "$1 (deploy/install.sh)"
     return
   fi
-  for test in tests/guest/*_test.sh; do
+  for test in "tests/$1"/*_test.sh; do
     echo "--- $test"
     if "$test" "$scratch/prefix"; then passed=$((passed + 1)); else fail "$test"; fi
   done
@@ -89,7 +91,7 @@ for part; do
     asan | tsan)
       run_bazel_tests "$part" --config="$part" --test_tag_filters=sanitize --build_tests_only
       ;;
-    guest) run_guest_tests ;;
+    guest | deploy) run_script_tests "$part" ;;
     lint) tests/lint.sh || fail tests/lint.sh ;;
   esac
 done

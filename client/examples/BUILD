@@ -14,3 +14,12 @@ wharf_binary(
     srcs = ["kv_cache.cc"],
     deps = ["//client:wharf"],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob([
+        "*.c",
+        "*.cc",
+    ]),
+    visibility = ["//deploy:__pkg__"],
+)

@@ -15,7 +15,11 @@ wharf_library(
 wharf_library(
     name = "command_line",
     hdrs = ["common/command_line.h"],
-    deps = ["@system//:cli11"],
+    deps = [
+        "//proto:version",
+        "//proto/text:manual",
+        "@system//:cli11",
+    ],
 )
 
 wharf_binary(

@@ -24,13 +24,20 @@ def _one_unit(name, srcs, kwargs):
     native.cc_library(name = name + "_files", textual_hdrs = files, testonly = testonly)
     return [src for src in srcs if src not in files] + [name + ".unit.cc"], [name + "_files"]
 
+def _compiler_flags(srcs):
+    if native.repository_name() == "@":
+        return _WARNINGS
+
+    # Another workspace does not read our .bazelrc, and its compiler may warn of other things.
+    return [] if [src for src in srcs if src.endswith(".c")] else ["-std=c++20"]
+
 def _declare(rule, name, srcs = [], deps = [], copts = [], linkstatic = True, **kwargs):
     srcs, files = _one_unit(name, srcs, kwargs)
     rule(
         name = name,
         srcs = srcs,
         deps = deps + files,
-        copts = _WARNINGS + copts,
+        copts = _compiler_flags(srcs) + copts,
         linkstatic = linkstatic,
         **kwargs
     )

@@ -15,6 +15,18 @@ def _copy(ctx, source, path, command):
     )
     return output
 
+# Runs the installed program, which finds its libraries in the tree.
+def _ask(ctx, binaries, program, option, path):
+    output = ctx.actions.declare_file("{}/{}".format(ctx.label.name, path))
+    ctx.actions.run_shell(
+        inputs = binaries,
+        outputs = [output],
+        arguments = [program.path, option, output.path],
+        command = '"$1" "$2" >"$3"',
+        mnemonic = "DocumentProgram",
+    )
+    return output
+
 def _install_tree_impl(ctx):
     outputs = []
     lines = []
@@ -28,6 +40,16 @@ def _install_tree_impl(ctx):
                 outputs.append(_copy(ctx, source, path, command))
                 lines.append("{} {}\n".format(mode, path))
 
+    binaries = [file for file in outputs if file.dirname.endswith("/bin") or ".so" in file.basename]
+    for program in [file for file in binaries if file.basename in ctx.attr.documented]:
+        for option, pattern in [
+            ("--man-page", "share/man/man1/{}.1"),
+            ("--bash-completion", "share/bash-completion/completions/{}"),
+        ]:
+            path = pattern.format(program.basename)
+            outputs.append(_ask(ctx, binaries, program, option, path))
+            lines.append("644 {}\n".format(path))
+
     manifest = ctx.actions.declare_file(ctx.label.name + ".manifest")
     ctx.actions.write(manifest, "".join(lines))
     outputs.append(manifest)
@@ -39,6 +61,9 @@ install_tree = rule(
     attrs = {
         "binaries": attr.label_keyed_string_dict(
             doc = "Programs and shared libraries, each with its folder.",
+        ),
+        "documented": attr.string_list(
+            doc = "Those programs in bin that print their own man page and completion.",
         ),
         "files": attr.label_keyed_string_dict(
             allow_files = True,

@@ -5,13 +5,18 @@ def _generate(name, src, schemas, extension, flags):
     header = stem + extension + ".h"
     source = stem + extension + ".cc"
 
+    # Not empty when another workspace builds this.
+    root = Label("//:BUILD").workspace_root
+    below = "/" + root if root else ""
+    flags = flags.replace("$(GENDIR)", "$(GENDIR)" + below)
+
     # The pragma keeps our warnings out of the generated header, wherever it is included.
     native.genrule(
         name = name,
         srcs = [src, schemas],
         outs = [header, source],
         cmd = " && ".join([
-            "protoc --proto_path=. {} $(location {})".format(flags, src),
+            "protoc --proto_path={} {} $(location {})".format(root or ".", flags, src),
             "sed -i '1i #pragma GCC system_header' $(location {})".format(header),
         ]),
         visibility = ["//visibility:private"],

@@ -30,6 +30,7 @@ _LIBRARIES = {
     "libfabric": ["libfabric"],
     "libnl": ["libnl-route-3.0"],
     "openssl": ["openssl"],
+    "prometheus": ["prometheus-cpp-pull"],
     "protobuf": ["protobuf"],
     "spdlog": ["spdlog"],
     "systemd": ["libsystemd"],

@@ -9,10 +9,15 @@ def _stub_repository_impl(ctx):
     for path, content in ctx.attr.files.items():
         ctx.file(path, content)
 
-_stub_repository = repository_rule(
+_stub = repository_rule(
     implementation = _stub_repository_impl,
     attrs = {"files": attr.string_dict()},
 )
+
+# A workspace that depends on Wharf may have the real one.
+def _stub_repository(name, files):
+    if not native.existing_rule(name):
+        _stub(name = name, files = files)
 
 def _native_rules(names):
     return "".join([_NATIVE_RULE.format(name) for name in names])

@@ -5,3 +5,13 @@ wharf_library(
     hdrs = ["printable.h"],
     visibility = ["//:__subpackages__"],
 )
+
+wharf_library(
+    name = "manual",
+    hdrs = ["manual.h"],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "//proto:version",
+        "@system//:cli11",
+    ],
+)

@@ -6,6 +6,10 @@
 #include <cstdlib>
 #include <exception>
 #include <iostream>
+#include <string>
+
+#include "proto/text/manual.h"
+#include "proto/version.h"
 
 namespace wharf::tools {
 
@@ -17,6 +21,8 @@ inline int RunCommandLine(const char* name, void (*define)(CLI::App&), int argc,
   try {
     CLI::App app("", name);
     app.require_subcommand(1);
+    app.set_version_flag("--version", std::string(name) + " " + std::string(kRelease));
+    manual::AddOptions(app);
     define(app);
     CLI11_PARSE(app, argc, argv);
     return EXIT_SUCCESS;

@@ -22,6 +22,7 @@ wharf_binary(
         "//client/control",
         "//proto:version",
         "//proto/credentials",
+        "//proto/text:manual",
         "//proto/text:printable",
         "//transport/os/files",
         "@system//:absl",

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "client/tools/wharfctl/commands.h"
+#include "proto/text/manual.h"
 #include "proto/version.h"
 
 namespace wharf::ctl {
@@ -33,6 +34,7 @@ class CommandLine {
             ->needs(remote));
     app_.add_flag("--json", arguments_.json, "Print JSON");
     app_.set_version_flag("--version", "wharfctl " + std::string(kRelease));
+    manual::AddOptions(app_);
 
     Add(app_, "status", "Show the daemon", ShowStatus);
     Add(app_, "devices", "List the RDMA ports and their GIDs", ShowDevices);
