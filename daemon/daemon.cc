@@ -223,6 +223,9 @@ class Daemon {
                         .policy = policy_.get(),
                         .report = [this] { return GetReport(); },
                         .devices = ListDevices,
+                        .address_handles =
+                            [this] { return peers_ ? peers_->ListAhs() : std::vector<AhReport>(); },
+                        .flush_address_handles = [this] { return peers_ ? peers_->FlushAhs() : 0; },
                         .administration = data_plane_.get(),
                         .remote_address = node.has_admin_listen() ? remote.address.ToString() : "",
                         .remote_credentials = remote.credentials,

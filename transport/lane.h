@@ -41,7 +41,7 @@ class MemoryRegistrar {
 };
 
 struct LaneDescription {
-  std::string transport;  // "rc", "tcp"
+  std::string transport;  // "rc", "dc", "srd", "ud", "tcp"
   std::string device;     // "mlx5_0:1"; empty for TCP
   std::string local;      // GID and QP number, or socket address
   std::string remote;
@@ -54,6 +54,10 @@ struct LaneTraits {
   // Whether the destination fetches chunks with ReadChunk(). If not, the source uses SendChunk().
   bool pulls = false;
   size_t device_index = 0;  // For Registration::keys().
+  // It does not pull, but the next lane of its link may, and would read chunks offered on this one.
+  bool may_pull_later = false;
+
+  bool offers_keys() const { return pulls || may_pull_later; }
 };
 
 // Called from the event loop, never from inside a Lane method. Any callback may call any Lane
@@ -68,6 +72,8 @@ class LaneReceiver {
   virtual void OnChunkFinished(uint64_t ordinal) = 0;
   // Something that was refused may fit now.
   virtual void OnLaneWritable() = 0;
+  // Another lane would be better, or has to be tried. This one carries on as well as it can.
+  virtual void OnLaneOutdated(const char* /*reason*/) {}
   // The lane is useless from now on. kDataLoss means that what arrived was corrupt.
   virtual void OnLaneError(absl::Status error) = 0;
 

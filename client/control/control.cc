@@ -217,6 +217,14 @@ absl::Status ControlClient::EvictClient(uint64_t client) const {
       .status();
 }
 
+absl::StatusOr<v1::AddressHandleList> ControlClient::ListAddressHandles() const {
+  return Connection(*this, Access::kAnyUser).Call(&v1::Control::Stub::ListAddressHandles);
+}
+
+absl::StatusOr<v1::AddressHandleFlush> ControlClient::FlushAddressHandles() const {
+  return Connection(*this, Access::kAdmin).Call(&v1::Admin::Stub::FlushAddressHandles);
+}
+
 absl::StatusOr<v1::TenantList> ControlClient::ListTenants() const {
   return Connection(*this, Access::kAdmin).Call(&v1::Admin::Stub::ListTenants);
 }

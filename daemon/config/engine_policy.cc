@@ -1,4 +1,5 @@
 // The policy as the engine reads it.
+#include <algorithm>
 #include <string>
 
 #include "daemon/config/units.h"
@@ -42,6 +43,15 @@ TenantPolicy ToEngineTenant(const v1::Tenant& tenant) {
   };
 }
 
+verbs::RdmaPolicy ToRdmaPolicy(const v1::Policy& policy) {
+  const auto& names = verbs::kDciSharingNames;
+  const auto sharing = std::ranges::find(names, policy.dci().policy()) - names.begin();
+  return {.ah_cache = {ToChrono(policy.ah_cache().ttl()), policy.ah_cache().max_entries()},
+          .dci = {static_cast<verbs::DciSharing>(sharing),
+                  static_cast<uint16_t>(policy.dci().pool_size()), policy.dci().quota()},
+          .rc_max_qps = policy.rc().max_qps()};
+}
+
 }  // namespace
 
 Policy ToEnginePolicy(const v1::Policy& policy) {
@@ -58,6 +68,7 @@ Policy ToEnginePolicy(const v1::Policy& policy) {
         ToEngineTenant(WithInherited(complete, name));
   }
   result.pinned_memory = ParseMemory(complete.limits().pinned_memory()).value();
+  result.rdma = ToRdmaPolicy(complete);
   result.peer_timeout = ToChrono(complete.peer().timeout());
   result.engine_spin = ToChrono(complete.engine().spin());
   result.client_spin = ToChrono(complete.client().spin());

@@ -101,10 +101,7 @@ void CheckNode(const v1::Node& node, Checker& check) {
   check.Require(!node.has_tcp_port() || (node.tcp_port() > 0 && node.tcp_port() <= UINT16_MAX),
                 {"node", "tcp_port"}, node.tcp_port(), " is out of range: use 1 to 65535");
   for (const std::string& transport : node.transports()) {
-    check.Require(transport != "dc" && transport != "ud" && transport != "srd",
-                  {"node", "transports"}, Quote(transport),
-                  " is not supported by this version; choose from: rc, tcp");
-    check.OneOf({"node", "transports"}, transport, {"rc", "tcp"});
+    check.OneOf({"node", "transports"}, transport, {"rc", "dc", "srd", "ud", "tcp"});
   }
   for (const std::string& device : node.devices()) {
     check.Name({"node", "devices"}, device);
@@ -204,6 +201,27 @@ void CheckTenants(const v1::Policy& policy, Checker& check) {
   }
 }
 
+void CheckRdma(const v1::Policy& policy, Checker& check) {
+  // What a device's CQ has room for, beside its DCIs.
+  constexpr uint32_t kMaxRcQps = 448;
+  check.Between({"ah_cache", "ttl"}, policy.ah_cache().ttl(), absl::ZeroDuration(),
+                absl::InfiniteDuration());
+  if (policy.ah_cache().has_max_entries()) {
+    check.Within({"ah_cache", "max_entries"}, policy.ah_cache().max_entries(), 1, 1 << 20);
+  }
+  if (policy.dci().has_policy()) {
+    check.OneOf({"dci", "policy"}, policy.dci().policy(),
+                {verbs::kDciSharingNames.begin(), verbs::kDciSharingNames.end()});
+  }
+  if (policy.dci().has_pool_size()) {
+    check.Within({"dci", "pool_size"}, policy.dci().pool_size(), 1, 128);
+  }
+  if (policy.dci().has_quota()) {
+    check.Within({"dci", "quota"}, policy.dci().quota(), 1, 1 << 16);
+  }
+  check.Within({"rc", "max_qps"}, policy.rc().max_qps(), 0, kMaxRcQps);
+}
+
 }  // namespace
 
 std::optional<Problem> Validate(const v1::Config& config) {
@@ -233,6 +251,7 @@ std::optional<Problem> Validate(const v1::Policy& policy) {
                   absl::Milliseconds(100));
   }
   CheckTenants(policy, check);
+  CheckRdma(policy, check);
   if (policy.peer().has_timeout()) {
     check.Between({"peer", "timeout"}, policy.peer().timeout(), absl::Milliseconds(100),
                   absl::Hours(24));
@@ -271,6 +290,12 @@ const Settings& DefaultPolicy() {
       {{"tenants", kDefaultTenant, "dials"}, "2048"},
       {{"tenants", kDefaultTenant, "setup_rate"}, "10000"},
       {{"limits", "pinned_memory"}, "90%"},
+      {{"ah_cache", "ttl"}, "30s"},
+      {{"ah_cache", "max_entries"}, "16384"},
+      {{"dci", "policy"}, "dcs_hybrid"},
+      {{"dci", "pool_size"}, "8"},
+      {{"dci", "quota"}, "32"},
+      {{"rc", "max_qps"}, "256"},
       {{"peer", "timeout"}, "10s"},
       {{"engine", "spin"}, "200us"},
       {{"client", "spin"}, "50us"},

@@ -39,6 +39,8 @@ class ControlServer {
     LivePolicy* policy = nullptr;
     std::function<Report()> report;
     std::function<std::vector<verbs::DeviceReport>()> devices;
+    std::function<std::vector<verbs::AhReport>()> address_handles{};
+    std::function<size_t()> flush_address_handles{};
     Administration* administration = nullptr;
 
     std::string remote_address{};  // HOST:PORT, or empty for none.

@@ -64,6 +64,10 @@ class ControlService final : public v1::Control::Service {
   grpc::Status ListLanes(Context*, const v1::Query*, v1::LaneList* reply) override {
     return Answer(reply, ViewLanes(node_.report()));
   }
+  grpc::Status ListAddressHandles(Context*, const v1::Query*,
+                                  v1::AddressHandleList* reply) override {
+    return Answer(reply, ViewAddressHandles(node_.address_handles()));
+  }
   grpc::Status GetStats(Context*, const v1::Query*, v1::Stats* reply) override {
     const Report report = node_.report();
     reply->mutable_counters()->insert(report.counters.begin(), report.counters.end());
@@ -153,6 +157,11 @@ class AdminService final : public v1::Admin::Service {
   }
   grpc::Status EvictClient(Context*, const v1::ClientChoice* choice, v1::Done*) override {
     return ToGrpc(node_.administration->EvictClient(choice->client()));
+  }
+  grpc::Status FlushAddressHandles(Context*, const v1::Query*,
+                                   v1::AddressHandleFlush* reply) override {
+    reply->set_invalidated(static_cast<uint32_t>(node_.flush_address_handles()));
+    return grpc::Status::OK;
   }
   grpc::Status ListTenants(Context*, const v1::Query*, v1::TenantList* reply) override {
     return Answer(reply, ViewTenants(node_.report()));

@@ -77,6 +77,24 @@ v1::DeviceList ViewDevices(const std::vector<verbs::DeviceReport>& devices) {
   return list;
 }
 
+v1::AddressHandleList ViewAddressHandles(const std::vector<verbs::AhReport>& handles) {
+  v1::AddressHandleList list;
+  for (const verbs::AhReport& handle : handles) {
+    v1::AddressHandleList::Handle& view = *list.add_handles();
+    view.set_device(Printable(handle.device));
+    view.set_peer(handle.peer);
+    for (const std::string& name : handle.classes) {
+      view.add_classes(Printable(name));
+    }
+    view.set_dscp(handle.dscp);
+    view.set_service_level(handle.service_level);
+    view.mutable_age()->set_seconds(handle.age / std::chrono::seconds(1));
+    view.set_users(handle.users);
+    view.set_state(handle.state);
+  }
+  return list;
+}
+
 v1::ClientList ViewClients(const Report& report) {
   v1::ClientList list;
   for (const ClientReport& client : report.clients) {

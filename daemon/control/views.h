@@ -13,6 +13,7 @@
 namespace wharf::daemon {
 
 v1::DeviceList ViewDevices(const std::vector<verbs::DeviceReport>& devices);
+v1::AddressHandleList ViewAddressHandles(const std::vector<verbs::AhReport>& handles);
 v1::ClientList ViewClients(const Report& report);
 v1::PeerList ViewPeers(const Report& report);
 v1::LaneList ViewLanes(const Report& report);

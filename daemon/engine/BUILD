@@ -17,6 +17,7 @@ wharf_library(
     deps = [
         "//proto:status_codes",
         "//transport:lane",
+        "//transport/verbs:policy",
     ],
 )
 

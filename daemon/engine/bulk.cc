@@ -42,7 +42,7 @@ uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_by
   const std::span<const std::byte> data = rest.first(std::min(rest.size(), max_bytes));
   const wire::Offer offer{
       .target = {source->target.key, source->target.offset + source->offered},
-      .address = lane.pulls ? reinterpret_cast<uintptr_t>(data.data()) : 0,
+      .address = lane.offers_keys() ? reinterpret_cast<uintptr_t>(data.data()) : 0,
       .remote_key = source->region->KeysFor(lane).remote,
       .length = static_cast<uint32_t>(data.size()),
       .to_sink = source->to_sink,

@@ -88,6 +88,7 @@ class Link final : public Flushable, private LaneReceiver {
   std::byte* OnChunkArriving(uint64_t ordinal, size_t length) override;
   void OnChunkFinished(uint64_t ordinal) override;
   void OnLaneWritable() override { FlushSoon(); }
+  void OnLaneOutdated(const char* reason) override;
   void OnLaneError(absl::Status error) override;
 
   template <typename Step>

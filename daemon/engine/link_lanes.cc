@@ -31,8 +31,8 @@ void Link::Attach(EstablishedLane established) {
   peer_dscp_ = established.peer_dscp;
   description_ = lane_->Describe();
   const LaneTraits before = std::exchange(traits_, lane_->traits());
-  if (bulk_.has_chunks() && std::tie(before.pulls, before.device_index) !=
-                                std::tie(traits_.pulls, traits_.device_index)) {
+  if (bulk_.has_chunks() && (before.offers_keys() != traits_.offers_keys() ||
+                             before.device_index != traits_.device_index)) {
     // Offers already made hold the old device's keys.
     Fail(WHARF_ERR_UNREACHABLE, "the path to " + Name() + " changed device during a transfer");
     return;
@@ -84,6 +84,13 @@ void Link::OnLaneError(absl::Status error) {
   } else {
     LoseLane(std::string(error.message()));
   }
+}
+
+void Link::OnLaneOutdated(const char* reason) {
+  spdlog::info("replacing the {} lane to {}: {}", transport(), Name(), reason);
+  // If the peer is gone, this ends the dialling.
+  Send(MakeRecord(0, wire::Keepalive{}));
+  Renew();
 }
 
 void Link::LoseLane(const std::string& cause) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "transport/os/clock.h"
+#include "transport/verbs/rdma_policy.h"
 
 namespace wharf::daemon {
 
@@ -82,6 +83,7 @@ struct Policy {
   // How long the engine, and by default a waiting worker, polls before it sleeps.
   Duration engine_spin{};
   Duration client_spin{};
+  verbs::RdmaPolicy rdma{};
   // What a class may add to the round trip while a higher one is active.
   Duration queue_delay = std::chrono::microseconds(100);
 

@@ -33,8 +33,9 @@ struct Region {
   }
 
   MemoryKeys KeysFor(const LaneTraits& lane) const {
-    return lane.pulls && backing.registration ? backing.registration->keys(lane.device_index)
-                                              : MemoryKeys();
+    return lane.offers_keys() && backing.registration
+               ? backing.registration->keys(lane.device_index)
+               : MemoryKeys();
   }
 
   Reactor& reactor;

@@ -23,12 +23,15 @@ absl::Status Refuse(IncomingCall& call, const std::string& text,
 
 // Only what both nodes have decides. If that transport then fails, no other is tried.
 absl::StatusOr<LaneBuilder*> ChooseTransport(const HandshakeContext& context,
-                                             const peer::Hello& hello) {
+                                             const peer::Hello& hello, peer::Welcome& welcome) {
   std::vector<std::string> ours;
   for (const auto& builder : context.builders) {
-    ours.push_back(builder->name());
-    if (std::ranges::find(hello.transports(), ours.back()) != hello.transports().end()) {
-      return builder.get();
+    for (const std::string& name : builder->names()) {
+      ours.push_back(name);
+      if (std::ranges::count(hello.transports(), name) > 0) {
+        welcome.set_transport(name);
+        return builder.get();
+      }
     }
   }
   return absl::FailedPreconditionError(absl::StrCat(
@@ -69,7 +72,7 @@ absl::Status AnswerPeer(const HandshakeContext& context, IncomingCall& call,
     return Refuse(call, std::string(traffic_class.status().message()),
                   peer::Refusal::CAUSE_UNKNOWN_CLASS);
   }
-  const absl::StatusOr<LaneBuilder*> builder = ChooseTransport(context, hello);
+  const absl::StatusOr<LaneBuilder*> builder = ChooseTransport(context, hello, welcome);
   if (!builder.ok()) {
     return Refuse(call, std::string(builder.status().message()));
   }
@@ -78,10 +81,9 @@ absl::Status AnswerPeer(const HandshakeContext& context, IncomingCall& call,
   welcome.set_dscp(traffic_class->dscp);
   welcome.set_epoch(context.local.NextEpochAfter(hello.epoch()));
   welcome.set_secret(RandomId());
-  welcome.set_transport((*builder)->name());
 
-  LaneOrError lane =
-      (*builder)->Accept(hello, step, {*traffic_class, deadline, context.stop}, call);
+  LaneOrError lane = (*builder)->Accept(
+      hello, step, {hello.traffic_class(), *traffic_class, deadline, context.stop}, call);
   if (!lane.ok()) {
     return Refuse(
         call, absl::StrCat("node ", self.name(), " can build no ", welcome.transport(),

@@ -43,7 +43,8 @@ std::optional<DialResult> Expect(OutgoingCall& call, peer::AcceptorStep::StepCas
 }
 
 peer::DialerStep MakeHello(const HandshakeContext& context, const DialRequest& request,
-                           const TrafficClass& traffic_class) {
+                           const TrafficClass& traffic_class,
+                           std::vector<std::shared_ptr<void>>& reservations) {
   peer::DialerStep step;
   peer::Hello& hello = *step.mutable_hello();
   hello.set_min_version(kPeerVersions.min);
@@ -55,8 +56,10 @@ peer::DialerStep MakeHello(const HandshakeContext& context, const DialRequest& r
   hello.set_dscp(traffic_class.dscp);
   hello.set_epoch(context.local.epoch());
   for (const auto& builder : context.builders) {
-    hello.add_transports(builder->name());
-    builder->Advertise(hello);
+    for (const std::string& name : builder->names()) {
+      hello.add_transports(name);
+    }
+    reservations.push_back(builder->Advertise(hello, request.address));
   }
   return step;
 }
@@ -73,9 +76,10 @@ DialResult DialPeer(const HandshakeContext& context, const DialRequest& request)
   if (!traffic_class.ok()) {
     return Failed(WHARF_ERR_UNKNOWN_CLASS, std::string(traffic_class.status().message()));
   }
-  const LaneTerms terms{*traffic_class, Clock::now() + kHandshakeTimeout, context.stop};
+  const LaneTerms terms{class_name, *traffic_class, Clock::now() + kHandshakeTimeout, context.stop};
 
-  const peer::DialerStep hello = MakeHello(context, request, *traffic_class);
+  std::vector<std::shared_ptr<void>> reservations;
+  const peer::DialerStep hello = MakeHello(context, request, *traffic_class, reservations);
   const auto call = OutgoingCall::Start(*target, context.credentials, context.stop);
   call->Send(hello);
   peer::AcceptorStep answer;
@@ -90,7 +94,9 @@ DialResult DialPeer(const HandshakeContext& context, const DialRequest& request)
   }
   context.local.ObserveEpoch(welcome.epoch());
 
-  const auto builder = std::ranges::find(context.builders, welcome.transport(), &LaneBuilder::name);
+  const auto builder = std::ranges::find_if(context.builders, [&](const auto& candidate) {
+    return std::ranges::count(candidate->names(), welcome.transport()) > 0;
+  });
   if (builder == context.builders.end()) {
     return Failed(WHARF_ERR_PROTOCOL, "the peer chose a transport that was not offered");
   }

@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "daemon/peers/handshake.h"
-#include "daemon/peers/rc_builder.h"
+#include "daemon/peers/rdma_builder.h"
 #include "daemon/peers/tcp_builder.h"
 #include "daemon/peers/thread_group.h"
 
@@ -52,32 +53,34 @@ struct PeerService::Parts {
 };
 
 absl::Status PeerService::Parts::OpenTransports(const Options& options) {
-  for (const std::string& transport : options.transports) {
-    if (transport != "rc" && transport != "tcp") {
-      return absl::InvalidArgumentError(
-          absl::StrCat("node.transports: there is no '", transport, "', only rc and tcp"));
-    }
-  }
   const auto allows = [&](const char* transport) {
     return options.transports.empty() || std::ranges::count(options.transports, transport) > 0;
   };
-  if (allows("rc")) {
+  std::vector<verbs::Transport> rdma;
+  std::ranges::copy_if(verbs::kTransports, std::back_inserter(rdma),
+                       [&](verbs::Transport transport) { return allows(NameOf(transport)); });
+  if (!rdma.empty()) {
     absl::StatusOr<std::unique_ptr<verbs::Fabric>> opened = verbs::Fabric::Open(options.devices);
     if (!opened.ok()) {
       return opened.status();
     }
     fabric = *std::move(opened);
   }
-  if (!fabric->empty()) {
-    spdlog::info("RDMA ports: {}", fabric->DescribePorts());
-    builders.push_back(CreateRcBuilder(*fabric, options.listen_host));
+  std::erase_if(rdma, [&](verbs::Transport transport) { return !fabric->Supports(transport); });
+  if (!rdma.empty()) {
+    fabric->SetPolicy(options.policy->rdma);
+    builders.push_back(CreateRdmaBuilder(*fabric, rdma, options.listen_host));
+    spdlog::info("RDMA ports, for {}: {}", absl::StrJoin(builders.back()->names(), ", "),
+                 fabric->DescribePorts());
   }
   if (allows("tcp")) {
     builders.push_back(CreateTcpBuilder({options.listen_host, options.tcp_lane_port}));
   }
   if (builders.empty()) {
-    return absl::FailedPreconditionError(
-        "node.transports allows only rc, but no InfiniBand or RoCE device was found");
+    return absl::FailedPreconditionError(absl::StrCat(
+        "node.transports allows only ", absl::StrJoin(options.transports, ", "), ", but ",
+        fabric->empty() ? "no InfiniBand, RoCE or EFA device was found"
+                        : "no device has that: dc needs mlx5, and EFA has only srd"));
   }
   return absl::OkStatus();
 }
@@ -147,8 +150,13 @@ void PeerService::Dial(DialRequest request, std::function<void(DialResult)> done
 }
 
 void PeerService::SetPolicy(std::shared_ptr<const Policy> policy) {
+  parts_->fabric->SetPolicy(policy->rdma);
   parts_->local.SetPolicy(std::move(policy));
 }
+
+std::vector<AhReport> PeerService::ListAhs() const { return parts_->fabric->ListAhs(); }
+
+size_t PeerService::FlushAhs() { return parts_->fabric->FlushAhs(); }
 
 MemoryRegistrar* PeerService::registrar() {
   return parts_->fabric->empty() ? nullptr : parts_->fabric.get();

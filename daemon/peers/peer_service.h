@@ -17,6 +17,7 @@
 
 namespace wharf::daemon {
 
+using verbs::AhReport;
 using verbs::DeviceReport;
 using verbs::GidReport;
 using verbs::ListDevices;
@@ -35,7 +36,7 @@ class PeerService final : public Dialer {
     std::string ca_pem;
     std::string certificate_pem;
     std::string private_key_pem;
-    // Of "rc" and "tcp". Empty: RC between nodes that both have an RDMA device, else TCP.
+    // Of "rc", "dc", "srd", "ud" and "tcp". Empty: all.
     std::vector<std::string> transports;
     // Each "mlx5_0" or "mlx5_0:1". Empty: all.
     std::vector<std::string> devices;
@@ -54,8 +55,11 @@ class PeerService final : public Dialer {
   // After Shutdown(), does nothing.
   void Dial(DialRequest request, std::function<void(DialResult)> done) override;
 
-  // For lanes built from now on.
+  // Its classes are for lanes built from now on.
   void SetPolicy(std::shared_ptr<const Policy> policy);
+  std::vector<AhReport> ListAhs() const;
+  // Returns how many it has invalidated.
+  size_t FlushAhs();
   // Null with no RDMA device in use.
   MemoryRegistrar* registrar();
   std::map<std::string, uint64_t> Counters() const;

@@ -19,7 +19,7 @@ class TcpBuilder final : public LaneBuilder {
  public:
   explicit TcpBuilder(NodeAddress address) : address_(std::move(address)) {}
 
-  std::string name() const override { return "tcp"; }
+  std::vector<std::string> names() const override { return {"tcp"}; }
 
   absl::Status Listen() override {
     auto port = tcp::LanePort::Open(address_.host, address_.port, kHandshakeTimeout);
@@ -32,7 +32,9 @@ class TcpBuilder final : public LaneBuilder {
 
   void StopListening() override { port_.reset(); }
 
-  void Advertise(peer::Hello&) const override {}
+  std::shared_ptr<void> Advertise(peer::Hello&, const std::string&) const override {
+    return nullptr;
+  }
 
   LaneOrError Dial(const peer::Welcome& welcome, const LaneTerms& terms, OutgoingCall&) override {
     return LaneOver(tcp::ConnectToLanePort(
@@ -41,7 +43,7 @@ class TcpBuilder final : public LaneBuilder {
                     terms);
   }
 
-  LaneOrError Accept(const peer::Hello&, peer::AcceptorStep step, const LaneTerms& terms,
+  LaneOrError Accept(const peer::Hello&, peer::AcceptorStep& step, const LaneTerms& terms,
                      IncomingCall& call) override {
     tcp::LanePort::Expectation expectation(*port_, step.welcome().secret());
     step.mutable_welcome()->set_tcp_port(address_.port);

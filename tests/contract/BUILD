@@ -1,6 +1,14 @@
 load("//deploy/bazel:cc.bzl", "wharf_test")
 load("//tests/support:copts.bzl", "UNOPTIMISED")
 
+sh_test(
+    name = "matrix_test",
+    size = "medium",
+    srcs = ["matrix.sh"],
+    args = ["$(location :contract_test)"],
+    data = [":contract_test"],
+)
+
 wharf_test(
     name = "contract_test",
     size = "medium",

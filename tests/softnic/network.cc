@@ -19,10 +19,11 @@ TimePoint Network::now() const {
 
 TimePoint Network::next_event() const {
   const std::lock_guard lock(world_->mutex);
-  return world_->next_event();
+  return world_->offloaded.empty() ? world_->next_event() : world_->now();
 }
 
 void Network::Advance(Duration duration) {
+  world_->RunOffloaded();
   const std::lock_guard lock(world_->mutex);
   world_->RunUntil(world_->now() + duration);
 }
@@ -38,16 +39,40 @@ void Network::SetPlugged(const std::string& nic, bool plugged) {
 }
 
 void Network::ChangeMac(const std::string& nic, bool announce) {
-  const std::lock_guard lock(world_->mutex);
+  std::unique_lock lock(world_->mutex);
   Nic& changed = world_->FindNic(nic);
   changed.mac += Mac{1} << 32;
+  std::vector<std::pair<verbs::HostObserver*, verbs::NextHop>> news;
   for (const auto& other : world_->nics()) {
     for (const Ip address : changed.addresses) {
       if (announce && other->neighbours.contains(address)) {
         other->neighbours[address] = changed.mac;
+        for (verbs::HostObserver* observer : other->observers) {
+          news.emplace_back(observer, NextHopOf(*other, address));
+        }
       }
     }
   }
+  lock.unlock();
+  for (const auto& [observer, hop] : news) {
+    observer->OnNeighbour(hop);
+  }
+}
+
+void Network::ChangeRoutes(const std::string& nic, bool reroute) {
+  std::unique_lock lock(world_->mutex);
+  Nic& changed = world_->FindNic(nic);
+  changed.interface += reroute ? 1 : 0;
+  const std::vector<verbs::HostObserver*> observers = changed.observers;
+  lock.unlock();
+  for (verbs::HostObserver* observer : observers) {
+    observer->OnRoutesChanged();
+  }
+}
+
+void Network::IgnoreProbes(const std::string& nic) {
+  const std::lock_guard lock(world_->mutex);
+  world_->FindNic(nic).ignores_probes = true;
 }
 
 void Network::RaiseEvent(const std::string& nic, ibv_event_type event) {

@@ -21,6 +21,7 @@
 #include "tests/softnic/softnic.h"
 #include "transport/os/mapping.h"
 #include "transport/os/wakeup.h"
+#include "transport/verbs/host.h"
 
 namespace wharf::softnic {
 
@@ -233,6 +234,9 @@ struct Nic : ibv_device {
   bool plugged = true;
   bool port_up = true;
   std::map<Ip, Mac> neighbours;
+  int interface = 1;
+  bool ignores_probes = false;
+  std::vector<verbs::HostObserver*> observers;
   std::map<std::string, std::pair<int, int>> failing_verbs;  // The error, and how many more times.
 
   std::vector<Context*> contexts;
@@ -259,6 +263,7 @@ Mr* FindMr(const ibv_pd* pd, uint32_t key, uint64_t address, size_t length, unsi
 std::span<std::byte> RangeOf(const Mr& mr, uint64_t address, size_t length);
 // Looks up the MAC as the kernel does. Returns an errno.
 int ResolveRoute(Nic& nic, const ibv_ah_attr& attributes, Route& route);
+verbs::NextHop NextHopOf(const Nic& nic, Ip destination);
 void RaiseAsyncEvent(ibv_context* context, const ibv_async_event& event);
 void AddCompletion(ibv_cq* cq, Completion completion);
 int PostReceives(const ibv_pd* pd, ReceiveQueue& queue, ibv_recv_wr* chain, ibv_recv_wr** refused);

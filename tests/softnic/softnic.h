@@ -63,6 +63,7 @@ struct Census {
   size_t most_rc_qps = 0;  // At one time.
   size_t most_dcis = 0;
   uint64_t ahs_created = 0;
+  uint64_t probes = 0;  // That distrust a neighbour entry.
   uint64_t packets_sent = 0;
   uint64_t packets_to_wrong_mac = 0;
   uint64_t dscps_sent = 0;  // A bit for each.
@@ -83,6 +84,7 @@ class Network {
   TimePoint now() const;
   // When something next happens by itself, or TimePoint::max().
   TimePoint next_event() const;
+  // Also runs, at its start, all work that devices have offloaded.
   void Advance(Duration duration);
 
   void SetFaults(const Faults& faults);
@@ -91,6 +93,10 @@ class Network {
   // AHs and QPs keep the MAC that they were made with. If the change is announced, as by gratuitous
   // ARP, the other hosts learn of it; if not, only once they probe.
   void ChangeMac(const std::string& nic, bool announce);
+  // Tells the NIC's host that its routes have changed. With `reroute`, so has every next hop.
+  void ChangeRoutes(const std::string& nic, bool reroute);
+  // From now on its host keeps its neighbour entries, however it is asked to check them.
+  void IgnoreProbes(const std::string& nic);
   // For events of the port or the device. A port that reports an error is down until it is active.
   void RaiseEvent(const std::string& nic, ibv_event_type event);
   void FailQp(const std::string& nic, uint32_t qp_number);

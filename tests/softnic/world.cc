@@ -100,6 +100,15 @@ void World::RunUntil(TimePoint time) {
   now_ = time;
 }
 
+void World::RunOffloaded() {
+  for (std::unique_lock lock(mutex); !offloaded.empty(); lock.lock()) {
+    absl::AnyInvocable<void()> work = std::move(offloaded.front());
+    offloaded.pop_front();
+    lock.unlock();
+    work();
+  }
+}
+
 bool World::Chance(double probability) {
   return probability > 0 && static_cast<double>(random_() >> 11) * 0x1p-53 < probability;
 }

@@ -35,6 +35,10 @@ class World {
   }
   void At(TimePoint time, std::function<void()> event);
   void RunUntil(TimePoint time);
+  bool real_time() const { return options_.real_time; }
+  uint64_t Random() { return random_(); }
+  // This one takes `mutex` itself.
+  void RunOffloaded();
 
   void Transmit(Nic& from, Packet packet);
   // What ARP would answer.
@@ -50,6 +54,7 @@ class World {
   std::mutex mutex;
   std::condition_variable event_acknowledged;
   Faults faults;
+  std::deque<absl::AnyInvocable<void()>> offloaded;  // Unless it runs in real time.
 
  private:
   bool Chance(double probability);

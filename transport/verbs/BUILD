@@ -2,6 +2,11 @@ load("//deploy/bazel:cc.bzl", "wharf_library")
 
 package(default_visibility = ["//transport:daemon_side"])
 
+wharf_library(
+    name = "policy",
+    hdrs = ["rdma_policy.h"],
+)
+
 # A program that uses this also links :system, or the model that takes its place in tests.
 wharf_library(
     name = "verbs",
@@ -9,8 +14,12 @@ wharf_library(
         ["*.cc"],
         exclude = ["linux_host.cc"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["rdma_policy.h"],
+    ),
     deps = [
+        ":policy",
         "//transport:lane",
         "//transport/os",
         "@system//:absl",

@@ -30,6 +30,11 @@ struct Counters {
   Counter reads;
   Counter receives;
   Counter async_events;
+  Counter strays;
+  Counter datagrams_repeated;
+  Counter dcis_created;
+  Counter dcis_taken_back;
+  Counter dci_waits;
 };
 
 }  // namespace wharf::verbs

@@ -30,6 +30,9 @@ DeviceReport ReportPort(const Port& port) {
   report.port = port.number;
   report.state = port.state_name();
   report.link_layer = port.ethernet ? "Ethernet" : "InfiniBand";
+  if (port.efa) {
+    report.link_layer = "EFA";
+  }
   report.mtu_bytes = port.mtu_bytes;
   report.traffic_class_override = TrafficClassOverride(port.device, port.number);
   for (const GidEntry& entry : port.gids) {

@@ -2,6 +2,7 @@
 #ifndef WHARF_TRANSPORT_VERBS_DEVICE_REPORT_H_
 #define WHARF_TRANSPORT_VERBS_DEVICE_REPORT_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -27,6 +28,18 @@ struct DeviceReport {
   // A ToS byte that the driver puts on every packet, whatever the class asks for.
   std::optional<uint8_t> traffic_class_override;
   std::string error;  // If set, only `device` and perhaps `port` are.
+};
+
+// One address handle.
+struct AhReport {
+  std::string device;  // "mlx5_0:1"
+  std::string peer;
+  std::vector<std::string> classes;  // Those that have used it.
+  uint8_t dscp = 0;
+  uint8_t service_level = 0;
+  std::chrono::nanoseconds age{};
+  uint32_t users = 0;  // Lanes.
+  std::string state;   // "cached", "pinned", "private" or "stale"
 };
 
 // Opens every device for a moment. Blocks; any thread.

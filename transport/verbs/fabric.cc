@@ -20,6 +20,12 @@ struct FabricRegistration final : Registration {
   std::vector<Owned<ibv_mr>> mrs;
 };
 
+bool OpensAsEfa(ibv_device& device) {
+  const Owned<ibv_context> context(
+      device.transport_type == IBV_TRANSPORT_UNSPECIFIED ? ibv_open_device(&device) : nullptr);
+  return context && IsEfa(*context);
+}
+
 std::string DevicePart(const std::string& name) { return name.substr(0, name.find(':')); }
 
 bool Selects(const std::string& name, const std::string& device, uint32_t port) {
@@ -33,8 +39,8 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const std::vector<std::stri
   std::vector<std::string> found;
   const DeviceList list;
   for (ibv_device* device : list.devices()) {
-    // This covers RoCE. iWARP connects only through its own manager, and EFA has no RC.
-    if (device->transport_type != IBV_TRANSPORT_IB) {
+    // The first covers RoCE. iWARP connects only through its own manager.
+    if (device->transport_type != IBV_TRANSPORT_IB && !OpensAsEfa(*device)) {
       continue;
     }
     found.emplace_back(device->name);
@@ -52,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const std::vector<std::stri
           return Selects(name, fabric->device(port.device_index).name(), port.number);
         })) {
       return absl::NotFoundError(absl::StrCat("node.devices: there is no '", name,
-                                              "'; InfiniBand and RoCE devices found: ",
+                                              "'; InfiniBand, RoCE and EFA devices found: ",
                                               found.empty() ? "none" : absl::StrJoin(found, ", ")));
     }
   }
@@ -90,6 +96,39 @@ absl::StatusOr<Port> Fabric::Query(PortInUse port) const {
   return QueryPort(device(port.device_index).context(), port.number);
 }
 
+bool Fabric::Supports(Transport transport) const {
+  return std::ranges::any_of(devices_, [&](const auto& each) { return each->Supports(transport); });
+}
+
+void Fabric::SetPolicy(const RdmaPolicy& policy) {
+  for (const auto& device : devices_) {
+    device->SetPolicy(policy);
+  }
+  rc_budget_.SetLimit(policy.rc_max_qps);
+}
+
+void Fabric::WakeLanes() {
+  for (const auto& device : devices_) {
+    device->dispatcher().WakeAll();
+  }
+}
+
+std::vector<AhReport> Fabric::ListAhs() const {
+  std::vector<AhReport> reports;
+  for (const auto& device : devices_) {
+    std::ranges::move(device->ah_cache().List(), std::back_inserter(reports));
+  }
+  return reports;
+}
+
+size_t Fabric::FlushAhs() {
+  size_t count = 0;
+  for (const auto& device : devices_) {
+    count += device->ah_cache().Flush();
+  }
+  return count;
+}
+
 std::vector<LocalAddress> Fabric::Addresses() const {
   std::vector<LocalAddress> addresses;
   for (const PortInUse in_use : ports_) {
@@ -118,7 +157,7 @@ absl::StatusOr<std::unique_ptr<Registration>> Fabric::Register(std::span<std::by
   auto registration = std::make_unique<FabricRegistration>();
   for (const auto& device : devices_) {
     absl::StatusOr<Owned<ibv_mr>> mr =
-        RegisterMemory(device->pd(), memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
+        RegisterMemory(device->pd(), memory, device->region_access());
     if (!mr.ok()) {
       return mr.status();
     }
@@ -127,7 +166,7 @@ absl::StatusOr<std::unique_ptr<Registration>> Fabric::Register(std::span<std::by
   return registration;
 }
 
-std::map<std::string, uint64_t> Fabric::ReadCounters() const {
+std::map<std::string, uint64_t> Fabric::ReadCounters() {
   const auto sum = [this](Counter Counters::* counter) {
     uint64_t total = 0;
     for (const auto& device : devices_) {
@@ -137,7 +176,18 @@ std::map<std::string, uint64_t> Fabric::ReadCounters() const {
   };
   const uint64_t destroyed = sum(&Counters::qps_destroyed);
   const uint64_t created = sum(&Counters::qps_created);
-  return {
+  std::map<std::string, uint64_t> counters;
+  AhCache::Statistics().AddTo(counters);  // They exist without a device too.
+  for (const auto& device : devices_) {
+    device->ah_cache().ReadStatistics().AddTo(counters);
+  }
+  rc_budget_.AddCounters(counters);
+  counters.insert({
+      {"dci_waits", sum(&Counters::dci_waits)},
+      {"dcis_created", sum(&Counters::dcis_created)},
+      {"dcis_taken_back", sum(&Counters::dcis_taken_back)},
+      {"datagrams_repeated", sum(&Counters::datagrams_repeated)},
+      {"rdma_strays", sum(&Counters::strays)},
       {"qps_created", created},
       {"qps_live", created - std::min(destroyed, created)},
       {"rdma_async_events", sum(&Counters::async_events)},
@@ -148,7 +198,8 @@ std::map<std::string, uint64_t> Fabric::ReadCounters() const {
       {"work_requests_inline", sum(&Counters::inlined)},
       {"work_requests_posted", sum(&Counters::work_requests)},
       {"work_requests_signalled", sum(&Counters::signalled)},
-  };
+  });
+  return counters;
 }
 
 }  // namespace wharf::verbs

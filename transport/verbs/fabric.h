@@ -13,6 +13,7 @@
 #include "transport/lane.h"
 #include "transport/verbs/device.h"
 #include "transport/verbs/path.h"
+#include "transport/verbs/rc_budget.h"
 
 namespace wharf::verbs {
 
@@ -20,11 +21,19 @@ namespace wharf::verbs {
 class Fabric final : public MemoryRegistrar {
  public:
   // Each name is a device, "mlx5_0", or one port, "mlx5_0:1", and must exist. Without names, takes
-  // every InfiniBand and RoCE device, of which there may be none. A port need not be up.
+  // every InfiniBand, RoCE and EFA device, of which there may be none. A port need not be up.
   static absl::StatusOr<std::unique_ptr<Fabric>> Open(const std::vector<std::string>& names);
 
   bool empty() const { return devices_.empty(); }
   Device& device(size_t index) const { return *devices_[index]; }
+  // Whether any device does.
+  bool Supports(Transport transport) const;
+  RcBudget& rc_budget() { return rc_budget_; }
+  void SetPolicy(const RdmaPolicy& policy);
+
+  std::vector<AhReport> ListAhs() const;
+  // Returns how many it has invalidated.
+  size_t FlushAhs();
 
   // These two ask the kernel each time.
   std::vector<LocalAddress> Addresses() const;
@@ -34,7 +43,7 @@ class Fabric final : public MemoryRegistrar {
   absl::StatusOr<std::unique_ptr<Registration>> Register(std::span<std::byte> memory) override;
 
   // Summed over the devices.
-  std::map<std::string, uint64_t> ReadCounters() const;
+  std::map<std::string, uint64_t> ReadCounters();
 
  private:
   struct PortInUse {
@@ -44,9 +53,11 @@ class Fabric final : public MemoryRegistrar {
 
   absl::Status Add(ibv_device& device, const std::vector<std::string>& names);
   absl::StatusOr<Port> Query(PortInUse port) const;
+  void WakeLanes();
 
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<PortInUse> ports_;
+  RcBudget rc_budget_{[this] { WakeLanes(); }};
 };
 
 }  // namespace wharf::verbs

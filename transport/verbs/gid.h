@@ -2,6 +2,7 @@
 #define WHARF_TRANSPORT_VERBS_GID_H_
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,11 +21,8 @@ struct Gid {
   // Whether it means something on one network interface only.
   bool is_link_local() const;
 
-  bool operator==(const Gid&) const = default;
+  auto operator<=>(const Gid&) const = default;
 };
-
-// The local address from which the kernel would send to `destination`, if it has a route.
-std::optional<Gid> RouteSource(const Gid& destination);
 
 }  // namespace wharf::verbs
 

@@ -1,6 +1,7 @@
 #include "transport/verbs/path.h"
 
 #include <algorithm>
+#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -12,7 +13,7 @@ constexpr size_t kSubnetPrefixBytes = 8;
 constexpr uint8_t kHopLimit = 64;
 
 bool InSameSubnet(const Address& a, const Address& b) {
-  return !a.is_roce() && !b.is_roce() &&
+  return !a.is_roce() && !b.is_roce() && a.efa == b.efa &&
          std::ranges::equal(std::span(a.gid.bytes).first<kSubnetPrefixBytes>(),
                             std::span(b.gid.bytes).first<kSubnetPrefixBytes>());
 }
@@ -20,7 +21,17 @@ bool InSameSubnet(const Address& a, const Address& b) {
 }  // namespace
 
 std::string Address::ToString() const {
-  return is_roce() ? "GID " + gid.ToString() : absl::StrCat("LID ", lid);
+  return lid == 0 ? "GID " + gid.ToString() : absl::StrCat("LID ", lid);
+}
+
+absl::Status PathError(const Path& path, const std::string& what) {
+  return absl::UnavailableError(absl::StrCat("RDMA from ", path.local.address.ToString(), " to ",
+                                             path.remote.ToString(), ": ", what));
+}
+
+std::string ResolutionErrorText(int cause) {
+  return cause == ETIMEDOUT ? "the next hop does not answer ARP or neighbour discovery"
+                            : std::generic_category().message(cause);
 }
 
 std::vector<LocalAddress> UsableAddresses(const Port& port, size_t device_index) {
@@ -28,10 +39,11 @@ std::vector<LocalAddress> UsableAddresses(const Port& port, size_t device_index)
   for (const GidEntry& entry : port.gids) {
     const bool usable = port.ethernet
                             ? entry.type == IBV_GID_TYPE_ROCE_V2 && !entry.gid.is_link_local()
-                            : entry.index == 0 && port.lid != 0;
+                            : entry.index == 0 && (port.lid != 0 || port.efa);
     if (usable && port.state == IBV_PORT_ACTIVE) {
       addresses.push_back({
-          .address = {entry.gid, port.ethernet ? uint16_t{0} : port.lid, port.mtu_bytes},
+          .address = {entry.gid, port.ethernet || port.efa ? uint16_t{0} : port.lid, port.mtu_bytes,
+                      port.efa},
           .device_index = device_index,
           .port = port.number,
           .gid_index = static_cast<uint8_t>(entry.index),
@@ -59,7 +71,8 @@ absl::StatusOr<Path> ChoosePath(std::span<const LocalAddress> locals,
       return Path{*local, remote};
     }
     if (!remote.is_roce()) {
-      reasons.push_back("no active InfiniBand port is in the subnet of " + remote.ToString());
+      reasons.push_back(absl::StrCat("no active ", remote.efa ? "EFA" : "InfiniBand",
+                                     " port is in the subnet of ", remote.ToString()));
     } else if (!source) {
       reasons.push_back("there is no route to " + remote.ToString());
     } else {

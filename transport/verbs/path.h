@@ -19,10 +19,11 @@ namespace wharf::verbs {
 // What a peer must know to send to a port.
 struct Address {
   Gid gid;
-  uint16_t lid = 0;  // Zero on RoCE.
+  uint16_t lid = 0;  // Zero but on InfiniBand.
   uint32_t mtu_bytes = 0;
+  bool efa = false;
 
-  bool is_roce() const { return lid == 0; }
+  bool is_roce() const { return lid == 0 && !efa; }
   std::string ToString() const;
 
   bool operator==(const Address&) const = default;
@@ -42,11 +43,23 @@ struct Path {
   Address remote;
 };
 
+// This end's definition of a traffic class.
+struct TrafficMarks {
+  std::string name{};
+  uint8_t dscp = 0;
+  uint8_t service_level = 0;
+};
+
+absl::Status PathError(const Path& path, const std::string& what);
+// For the errno of a verb that looks up a MAC.
+std::string ResolutionErrorText(int cause);
+
 // None unless the port is active. On Ethernet, each RoCE v2 GID that can be routed to.
 std::vector<LocalAddress> UsableAddresses(const Port& port, size_t device_index);
 
 // Takes the first remote address that can be reached. On RoCE, that is from the GID that is the
-// source of the route to it; on InfiniBand, from the first port in its subnet. The error says why
+// source of the route to it; on InfiniBand, from the first port in its subnet; on EFA,
+// from the first EFA port. The error says why
 // each cannot.
 absl::StatusOr<Path> ChoosePath(std::span<const LocalAddress> locals,
                                 std::span<const Address> remotes,

@@ -1,5 +1,7 @@
 #include "transport/verbs/port.h"
 
+#include <infiniband/efadv.h>
+
 #include <algorithm>
 #include <fstream>
 #include <system_error>
@@ -25,6 +27,12 @@ absl::StatusOr<OpenedDevice> OpenDevice(ibv_device& device) {
   return opened;
 }
 
+bool IsEfa(ibv_context& context) {
+  efadv_device_attr attributes{};
+  return context.device->transport_type == IBV_TRANSPORT_UNSPECIFIED &&
+         efadv_query_device(&context, &attributes, sizeof attributes) == 0;
+}
+
 std::string Port::name() const { return absl::StrCat(device, ":", number); }
 
 std::string Port::state_name() const { return absl::AsciiStrToLower(ibv_port_state_str(state)); }
@@ -39,7 +47,8 @@ absl::StatusOr<Port> QueryPort(ibv_context& context, uint8_t number) {
   }
   port.state = attributes.state;
   port.ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
-  port.requires_grh = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  port.efa = IsEfa(context);
+  port.requires_grh = port.efa || (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
   port.lid = attributes.lid;
   port.mtu_bytes = uint32_t{128} << attributes.active_mtu;
 

@@ -33,6 +33,9 @@ struct OpenedDevice {
 
 absl::StatusOr<OpenedDevice> OpenDevice(ibv_device& device);
 
+// Amazon's Elastic Fabric Adapter, which has SRD but no RC, SRQ or traffic classes.
+bool IsEfa(ibv_context& context);
+
 struct GidEntry {
   uint32_t index = 0;
   Gid gid;
@@ -45,6 +48,7 @@ struct Port {
   uint8_t number = 0;
   ibv_port_state state = IBV_PORT_DOWN;
   bool ethernet = false;
+  bool efa = false;
   bool requires_grh = false;
   uint16_t lid = 0;
   uint32_t mtu_bytes = 0;

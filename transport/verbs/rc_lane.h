@@ -3,13 +3,12 @@
 
 #include <memory>
 
-#include "transport/lane.h"
-#include "transport/verbs/rc_queue_pair.h"
+#include "transport/verbs/rdma_lane.h"
 
 namespace wharf::verbs {
 
-// Makes a lane of a connected QP. All lanes of a device run on one event loop.
-std::unique_ptr<Lane> CreateRcLane(RcQueuePair connected);
+// RdmaLane::Create() for RC.
+absl::StatusOr<std::unique_ptr<RdmaLane>> CreateRcLane(LaneSetup setup);
 
 }  // namespace wharf::verbs
 

@@ -13,22 +13,27 @@
 
 namespace wharf::verbs {
 
-// Every message begins with a tag that its receiving QP chose at random.
+// Every RC and DC message begins with a tag that its receiving QP chose at random.
 //
 // A QP that dies can take receive buffers with it, and leave no completion: rxe drops the one that
 // a message had begun to fill, and mlx5 erases a destroyed QP's completions. Waiting for
 // IBV_EVENT_QP_LAST_WQE_REACHED does not help on rxe. The tag tells which buffers those were.
 using ReceiveTag = uint64_t;
 
-// A shared receive queue and its buffers. Only Message() and IsReceive() are thread-safe.
+// A shared receive queue and its buffers. On a device without one, a single QP has the buffers.
+// Only Message() and IsReceive() are thread-safe.
 class ReceivePool {
  public:
   static constexpr uint32_t kBuffers = 256;
   static constexpr size_t kBufferBytes = size_t{8} << 10;
 
-  static absl::StatusOr<ReceivePool> Create(ibv_pd& pd);
+  static absl::StatusOr<ReceivePool> Create(ibv_pd& pd, bool has_srq);
 
   ibv_srq* srq() const { return srq_.get(); }
+  // Without an SRQ: the QP to post to. Takes every buffer back from the last, which is gone.
+  void Bind(ibv_qp* qp);
+  void Unbind() { bound_ = nullptr; }
+  bool is_bound() const { return bound_ != nullptr; }
 
   // Unlike the opcode, this also holds for a failed completion.
   static bool IsReceive(const ibv_wc& completion) { return (completion.wr_id & kReceiveBit) != 0; }
@@ -56,6 +61,7 @@ class ReceivePool {
 
   RegisteredBuffer buffers_;
   Owned<ibv_srq> srq_;
+  ibv_qp* bound_ = nullptr;
   std::bitset<kBuffers> posted_;
   std::vector<size_t> free_;
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "transport/verbs/counters.h"
 #include "transport/verbs/handles.h"
@@ -50,7 +51,10 @@ class SharedQueues {
 
   // Blocks. Refuses a QP unless the CQ has room for all of its work requests, since a QP that
   // fails completes the unsignalled ones too. Its completions are held back until Claim().
-  absl::StatusOr<Member> CreateQp(ibv_qp_type type, uint32_t send_depth);
+  // `create` completes the attributes, and returns a QP that has its number, or null and an errno.
+  absl::StatusOr<Member> CreateQp(uint32_t send_depth,
+                                  absl::FunctionRef<ibv_qp*(ibv_qp_init_attr&)> create);
+  ibv_qp_init_attr QpAttributes(uint32_t send_depth) const;
 
   // The rest is for the engine.
 

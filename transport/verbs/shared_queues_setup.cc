@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "transport/os/random.h"
 #include "transport/verbs/memory.h"
+#include "transport/verbs/port.h"
 #include "transport/verbs/shared_queues.h"
 
 namespace wharf::verbs {
@@ -16,7 +17,7 @@ namespace {
 constexpr int kCqEntries = 32767;
 
 // No verb tells a device's limit for inline data: it refuses a QP that asks for more.
-constexpr std::array<uint32_t, 3> kInlineBytesToTry{256, 64, 0};
+constexpr std::array<uint32_t, 4> kInlineBytesToTry{256, 64, 32, 0};
 
 }  // namespace
 
@@ -32,7 +33,7 @@ absl::StatusOr<std::unique_ptr<SharedQueues>> SharedQueues::Create(ibv_pd& pd, i
     const int cause = errno;
     return PinningError(cause, absl::StrCat("create a CQ of ", entries, " entries"));
   }
-  absl::StatusOr<ReceivePool> pool = ReceivePool::Create(pd);
+  absl::StatusOr<ReceivePool> pool = ReceivePool::Create(pd, !IsEfa(*pd.context));
   if (!pool.ok()) {
     return pool.status();
   }
@@ -50,28 +51,44 @@ SharedQueues::SharedQueues(ibv_pd& pd, Counters& counters, Owned<ibv_comp_channe
                         ReceivePool::kBuffers),
       pool_(std::move(pool)) {}
 
-absl::StatusOr<SharedQueues::Member> SharedQueues::CreateQp(ibv_qp_type type, uint32_t send_depth) {
+ibv_qp_init_attr SharedQueues::QpAttributes(uint32_t send_depth) const {
+  ibv_qp_init_attr attributes{};
+  attributes.send_cq = cq_.get();
+  attributes.recv_cq = cq_.get();
+  attributes.srq = pool_.srq();
+  attributes.cap.max_send_wr = send_depth;
+  attributes.cap.max_send_sge = 1;
+  if (attributes.srq == nullptr) {
+    attributes.cap.max_recv_wr = ReceivePool::kBuffers;
+    attributes.cap.max_recv_sge = 1;
+  }
+  return attributes;
+}
+
+absl::StatusOr<SharedQueues::Member> SharedQueues::CreateQp(
+    uint32_t send_depth, absl::FunctionRef<ibv_qp*(ibv_qp_init_attr&)> create) {
   const std::lock_guard membership(membership_mutex_);
   const char* device = pd_.context->device->name;
   if (spare_cq_entries_ < send_depth) {
     return absl::ResourceExhaustedError(absl::StrCat(
         device, " has ", counters_.qps_created.value() - counters_.qps_destroyed.value(),
-        " QPs, one for each peer and class, and its CQ has room for no more"));
+        " QPs, and its CQ has room for no more; lower rc.max_qps or dci.pool_size"));
+  }
+  if (pool_.is_bound()) {
+    return absl::UnavailableError(absl::StrCat("the failed QP of ", device, " is still in use"));
   }
   for (const uint32_t inline_bytes : kInlineBytesToTry) {
-    ibv_qp_init_attr attributes{};
-    attributes.qp_type = type;
-    attributes.send_cq = cq_.get();
-    attributes.recv_cq = cq_.get();
-    attributes.srq = pool_.srq();
-    attributes.cap.max_send_wr = send_depth;
-    attributes.cap.max_send_sge = 1;
+    ibv_qp_init_attr attributes = QpAttributes(send_depth);
     attributes.cap.max_inline_data = inline_bytes;
-    if (Owned<ibv_qp> qp{ibv_create_qp(&pd_, &attributes)}) {
+    if (Owned<ibv_qp> qp{create(attributes)}) {
       spare_cq_entries_ -= send_depth;
       counters_.qps_created.Add();
       const std::lock_guard lock(mutex_);
       unclaimed_.try_emplace(qp->qp_num);
+      if (pool_.srq() == nullptr) {
+        pool_.Bind(qp.get());
+        pool_.Replenish();
+      }
       return Member(*this, std::move(qp), send_depth, inline_bytes);
     }
   }
@@ -82,13 +99,14 @@ absl::StatusOr<SharedQueues::Member> SharedQueues::CreateQp(ibv_qp_type type, ui
 void SharedQueues::Destroy(Member& member) {
   const std::lock_guard membership(membership_mutex_);
   const uint32_t number = member.qp()->qp_num;
-  // Stop the QP taking buffers, and collect its completions before the driver can erase them: a
-  // short message may be in its completion alone, with no tag in the buffer.
+  // Stop the QP (a DCT cannot be) taking buffers, and collect its completions before the driver can
+  // erase them: a short message may be in its completion alone, with no tag in the buffer.
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   ibv_modify_qp(member.qp(), &attributes, IBV_QP_STATE);
   {
     const std::lock_guard lock(mutex_);
+    pool_.Unbind();
     SetAsideAll();
   }
   member.qp_.reset();

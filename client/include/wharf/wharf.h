@@ -227,7 +227,7 @@ typedef struct wharf_endpoint_info {
   int shares_memory;
   void* context;
   /* The strings are never NULL, and are valid until the next call on the worker. */
-  const char* transport; /* "shm", "tcp" or "rc"; empty before it has connected. */
+  const char* transport; /* As it connected: "shm", "tcp", "rc", "dc", "srd" or "ud". Else empty. */
   const char* traffic_class;
   const char* peer_address; /* The other worker's. */
   const char* error;        /* Why it ended, in words. */

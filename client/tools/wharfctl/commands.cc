@@ -109,6 +109,14 @@ Output ShowLanes(const Arguments& arguments) { return Show(arguments, &ControlCl
 
 Output ShowStats(const Arguments& arguments) { return Show(arguments, &ControlClient::GetStats); }
 
+Output ShowAhCache(const Arguments& arguments) {
+  return Show(arguments, &ControlClient::ListAddressHandles);
+}
+
+Output FlushAhCache(const Arguments& arguments) {
+  return Show(arguments, &ControlClient::FlushAddressHandles);
+}
+
 Output ShowTenants(const Arguments& arguments) {
   return Show(arguments, &ControlClient::ListTenants);
 }

@@ -35,6 +35,8 @@ Output ShowClients(const Arguments& arguments);
 Output ShowPeers(const Arguments& arguments);
 Output ShowLanes(const Arguments& arguments);
 Output ShowStats(const Arguments& arguments);
+Output ShowAhCache(const Arguments& arguments);
+Output FlushAhCache(const Arguments& arguments);
 Output ShowTenants(const Arguments& arguments);
 Output ShowEndpoints(const Arguments& arguments);
 // Prints as it goes.

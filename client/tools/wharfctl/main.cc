@@ -47,6 +47,9 @@ class CommandLine {
         Add(app_, "endpoints", "List the clients' connections (admin)", ShowEndpoints));
     Add(app_, "peers", "List the connected nodes", ShowPeers);
     Add(app_, "lanes", "List what carries each class to each peer", ShowLanes);
+    CLI::App& ah_cache = *app_.add_subcommand("ah-cache", "Show or flush the address handles");
+    Add(ah_cache, "list", "List each with its peer, class, age and users", ShowAhCache);
+    Add(ah_cache, "flush", "Resolve every peer again, losing nothing (admin)", FlushAhCache);
     Add(app_, "stats", "Show the counters", ShowStats);
     Add(app_, "watch", "Print events as they happen", WatchEvents);
     AddPolicyCommands(*app_.add_subcommand("policy", "Show or change the live policy"));

@@ -191,6 +191,22 @@ std::string ToText(const v1::Event& event) {
                       "\n");
 }
 
+std::string ToText(const v1::AddressHandleList& list) {
+  Table table;
+  table.AddRow({"DEVICE", "PEER", "CLASS", "DSCP", "SL", "AGE", "USERS", "STATE"});
+  for (const v1::AddressHandleList::Handle& handle : list.handles()) {
+    table.AddRow({handle.device(), handle.peer(), absl::StrJoin(handle.classes(), ","),
+                  handle.dscp(), handle.service_level(),
+                  absl::FormatDuration(absl::Seconds(handle.age().seconds())), handle.users(),
+                  handle.state()});
+  }
+  return table.ToString();
+}
+
+std::string ToText(const v1::AddressHandleFlush& flush) {
+  return absl::StrCat("Address handles invalidated: ", flush.invalidated(), "\n");
+}
+
 std::string ToText(const v1::Stats& stats) {
   Table table;
   for (const auto& [name, value] : Sorted(stats)) {

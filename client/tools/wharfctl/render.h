@@ -15,6 +15,8 @@ std::string ToText(const v1::DeviceList& list);
 std::string ToText(const v1::ClientList& list);
 std::string ToText(const v1::PeerList& list);
 std::string ToText(const v1::LaneList& list);
+std::string ToText(const v1::AddressHandleList& list);
+std::string ToText(const v1::AddressHandleFlush& flush);
 std::string ToText(const v1::Stats& stats);
 std::string ToText(const v1::TenantList& list);
 std::string ToText(const v1::EndpointList& list);

@@ -198,10 +198,25 @@ TEST(ConfigTest, BadNodeValueIsRefusedWithTheFix) {
       {node + "listen = 'eth0:65535'", "set node.tcp_port"},
       {node + "listen = '192.0.2.0/33'", "not a subnet"},
       {node + "listen = 'eth0'\ntcp_port = 7420", "f:4: node.tcp_port: 7420 is the port of"},
-      {node + "transports = ['rc', 'dc']", "not supported by this version"},
       {node + "transports = ['tpc']", "unknown value"},
       {node + "transports = 'rc'", "expected a list"},
       {node + "transports = []", "one or more"},
+  });
+}
+
+TEST(ConfigTest, RdmaKeysTakeZeroADurationOrInfinity) {
+  EXPECT_EQ(PolicyOf("").rdma, verbs::RdmaPolicy());
+  EXPECT_EQ(PolicyOf("policy.ah_cache.ttl = 0").rdma.ah_cache.ttl, Duration::zero());
+  EXPECT_EQ(PolicyOf("policy.ah_cache.ttl = '2m'").rdma.ah_cache.ttl, std::chrono::minutes(2));
+  EXPECT_EQ(PolicyOf("policy.ah_cache.ttl = 'inf'").rdma.ah_cache.ttl, Duration::max());
+  EXPECT_EQ(PolicyOf("policy.dci.policy = 'rand'").rdma.dci.sharing, verbs::DciSharing::kRand);
+  ExpectErrors({
+      {"policy.ah_cache.ttl = 5", "needs a unit"},
+      {"policy.ah_cache.ttl = '-1s'", "out of range"},
+      {"policy.ah_cache.max_entries = 0", "out of range"},
+      {"policy.dci.policy = 'dcs_hybird'", "dcs_hybrid"},
+      {"policy.dci.pool_size = 0", "use 1 to 128"},
+      {"policy.rc.max_qps = 5000", "use 0 to 448"},
   });
 }
 

@@ -38,6 +38,32 @@ class PolicyTrafficTest : public testing::Test {
   const Connection connection_ = Connect(near_, far_, {.traffic_class = "gold"});
 };
 
+TEST(AhCacheCommandTest, ListsAndFlushesUnderAnOpenConnection) {
+  NodePair nodes({.transport = "ud", .softnic = "roce"});
+  Driver driver;
+  TestClient near_client(nodes.first());
+  TestClient far_client(nodes.second());
+  TestWorker near(driver, near_client);
+  TestWorker far(driver, far_client);
+  const Connection connection = Connect(near, far, {.traffic_class = "gold"});
+  const Node& node = nodes.first();
+  const auto lists = [&](const std::string& state) {
+    return Eventually([&] {
+      return testing::Value(
+          node.Control({"ah-cache", "list"}).output,
+          testing::ContainsRegex("192.0.2.[0-9]+ +gold +37 +0 +[^ ]+ +1 +" + state));
+    });
+  };
+  EXPECT_TRUE(lists("cached"));
+  ASSERT_EQ(node.Control({"policy", "set", "ah_cache.ttl=0"}).status, 0);
+  EXPECT_TRUE(lists("private"));
+  ASSERT_EQ(node.Control({"policy", "set", "ah_cache.ttl=inf"}).status, 0);
+  EXPECT_EQ(node.Control({"ah-cache", "flush"}).output, "Address handles invalidated: 1\n");
+  EXPECT_TRUE(CarriesMessages(connection));
+  EXPECT_TRUE(lists("cached"));
+  EXPECT_EQ(node.Counter("ah_cache_invalidations_flush"), 1);
+}
+
 TEST_F(PolicyTrafficTest, NewDscpReachesAnOpenConnection) {
   ASSERT_TRUE(GetsLane(nodes_.first(), "37 +37"));
   ASSERT_EQ(Policy("set", "qos.classes.gold.dscp=46").status, 0);

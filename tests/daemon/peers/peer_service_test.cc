@@ -332,7 +332,7 @@ TEST(PeerServiceOptionsTest, RequiringRcWithoutADeviceIsAnError) {
   }
   Node node("alpha");
   node.options.transports = {"rc"};
-  EXPECT_THAT(std::string(node.Serve().message()), HasSubstr("no InfiniBand or RoCE device"));
+  EXPECT_THAT(std::string(node.Serve().message()), HasSubstr("no InfiniBand, RoCE or EFA device"));
 }
 
 class RcHandshakeTest : public PeerServiceTest {

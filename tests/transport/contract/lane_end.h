@@ -70,6 +70,7 @@ struct LaneEnd final : LaneReceiver {
   }
   void OnChunkFinished(uint64_t ordinal) override { chunks.push_back(ordinal); }
   void OnLaneWritable() override { writable = true; }
+  void OnLaneOutdated(const char* /*reason*/) override { outdated = true; }
   void OnLaneError(absl::Status status) override {
     EXPECT_FALSE(error) << "a second error: " << status;
     error = std::move(status);
@@ -82,6 +83,7 @@ struct LaneEnd final : LaneReceiver {
   std::vector<Bytes> frames;
   std::vector<uint64_t> chunks;
   bool writable = false;
+  bool outdated = false;
   std::optional<absl::Status> error;
 };
 

@@ -7,10 +7,13 @@ wharf_library(
     testonly = True,
     srcs = [
         "path_test.cc",
-        "rc_lane_test.cc",
+        "rdma_lane_test.cc",
         "verbs_rules_test.cc",
     ],
-    hdrs = ["raw_nic.h"],
+    hdrs = [
+        "lane_pair.h",
+        "raw_nic.h",
+    ],
     copts = UNOPTIMISED,
     deps = [
         "//tests/transport/contract",
@@ -30,7 +33,15 @@ wharf_test(
 
 wharf_test(
     name = "softnic_test",
-    srcs = ["model_rules_test.cc"],
+    srcs = [
+        "ah_cache_test.cc",
+        "datagram_lane_test.cc",
+        "dci_pool_test.cc",
+        "dci_simulation_test.cc",
+        "model_rules_test.cc",
+        "rc_budget_test.cc",
+        "stepped_cluster.h",
+    ],
     copts = UNOPTIMISED,
     deps = [
         ":any_device",

@@ -37,6 +37,7 @@ class ControlClient {
   absl::StatusOr<v1::DeviceList> ListDevices() const;
   absl::StatusOr<v1::PeerList> ListPeers() const;
   absl::StatusOr<v1::LaneList> ListLanes() const;
+  absl::StatusOr<v1::AddressHandleList> ListAddressHandles() const;
   absl::StatusOr<v1::Stats> GetStats() const;
   absl::StatusOr<v1::PolicyState> GetPolicy() const;
   absl::StatusOr<v1::PolicyHistory> GetPolicyHistory() const;
@@ -46,6 +47,7 @@ class ControlClient {
   // For the daemon's user and its admin group.
   absl::StatusOr<v1::ClientList> ListClients() const;
   absl::Status EvictClient(uint64_t client) const;
+  absl::StatusOr<v1::AddressHandleFlush> FlushAddressHandles() const;
   absl::StatusOr<v1::TenantList> ListTenants() const;
   // Of one client, or of all.
   absl::StatusOr<v1::EndpointList> ListEndpoints(uint64_t client = 0) const;

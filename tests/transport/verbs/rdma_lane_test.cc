@@ -1,12 +1,10 @@
-// Both ends of each lane are on one device, so they also share its CQ and receive buffers.
-#include "transport/verbs/rc_lane.h"
-
+// On whichever device there is.
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 
 #include <thread>
 
-#include "tests/transport/contract/lane_contract.h"
+#include "tests/transport/verbs/lane_pair.h"
 #include "transport/verbs/device_report.h"
 #include "transport/verbs/fabric.h"
 
@@ -15,40 +13,14 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-using verbs::RcQueuePair;
 using verbs::ReceivePool;
 
-struct RcBed : LaneBed {
-  std::string SkipReason() const override {
-    return addresses.empty()
-               ? "no active RDMA port; tests/guest/rc_lane_test.sh runs this on Soft-RoCE"
-               : "";
-  }
+using RcBed = RdmaBed<Transport::kRc>;
 
-  verbs::Device& device() const { return fabric->device(addresses[0].device_index); }
-
-  std::pair<RcQueuePair, RcQueuePair> ConnectedPairs() const {
-    const verbs::Path path{addresses[0], addresses[0].address};
-    RcQueuePair a = RcQueuePair::Create(device(), path).value();
-    RcQueuePair b = RcQueuePair::Create(device(), path).value();
-    EXPECT_EQ(a.Connect(b.local(), 0, 0), absl::OkStatus());
-    EXPECT_EQ(b.Connect(a.local(), 0, 0), absl::OkStatus());
-    return {std::move(a), std::move(b)};
-  }
-
-  void Connect(LaneEnd& a, LaneEnd& b) override {
-    auto [near, far] = ConnectedPairs();
-    a.lane = verbs::CreateRcLane(std::move(near));
-    b.lane = verbs::CreateRcLane(std::move(far));
-  }
-
-  MemoryRegistrar* registrar() override { return fabric.get(); }
-
-  std::unique_ptr<verbs::Fabric> fabric = verbs::Fabric::Open({}).value();
-  std::vector<verbs::LocalAddress> addresses = fabric->Addresses();
-};
+constexpr uint32_t kRcSendDepth = 64;
 
 INSTANTIATE_TEST_SUITE_P(Rc, LaneContract, testing::Values(&MakeBed<RcBed>));
+INSTANTIATE_TEST_SUITE_P(Ud, LaneContract, testing::Values(&MakeBed<RdmaBed<Transport::kUd>>));
 
 class RcLaneTest : public testing::Test {
  protected:
@@ -65,7 +37,7 @@ class RcLaneTest : public testing::Test {
 
   // Fills `end`'s send queue with one doorbell.
   static void SendBurst(LaneEnd& end) {
-    for (uint32_t i = 0; i < RcQueuePair::kSendDepth; ++i) {
+    for (uint32_t i = 0; i < kRcSendDepth; ++i) {
       ASSERT_TRUE(end.lane->SendFrame(RandomBytes(16, i), {}));
     }
     ASSERT_FALSE(end.lane->SendFrame({}, {}));
@@ -88,7 +60,7 @@ class RcLaneTest : public testing::Test {
 
 TEST_F(RcLaneTest, SmallFramesAreInlineChainedAndRarelySignalled) {
   SendBurst(a_);
-  ASSERT_TRUE(RunUntil(loop_, [&] { return b_.frames.size() == RcQueuePair::kSendDepth; }));
+  ASSERT_TRUE(RunUntil(loop_, [&] { return b_.frames.size() == kRcSendDepth; }));
   EXPECT_EQ(Counter("rdma_doorbells"), 1);
   EXPECT_EQ(Counter("work_requests_posted"), 64);
   EXPECT_EQ(Counter("work_requests_inline"), 64);
@@ -96,7 +68,7 @@ TEST_F(RcLaneTest, SmallFramesAreInlineChainedAndRarelySignalled) {
 }
 
 TEST_F(RcLaneTest, LanesThatNeverStartGiveTheirReceiveBuffersBack) {
-  for (uint32_t sent = 0; sent < 2 * ReceivePool::kBuffers; sent += RcQueuePair::kSendDepth) {
+  for (uint32_t sent = 0; sent < 2 * ReceivePool::kBuffers; sent += kRcSendDepth) {
     LaneEnd sender;
     LaneEnd never_started;
     bed_.Connect(sender, never_started);
@@ -108,18 +80,17 @@ TEST_F(RcLaneTest, LanesThatNeverStartGiveTheirReceiveBuffersBack) {
 }
 
 TEST_F(RcLaneTest, BuffersWhoseCompletionsAreLostComeBackWithTheirQp) {
-  auto [near, far] = bed_.ConnectedPairs();
-  ibv_cq* cq = far.qp()->recv_cq;
-  std::unique_ptr<Lane> receiver = verbs::CreateRcLane(std::move(far));
+  ibv_cq* cq = bed_.device().queues().QpAttributes(0).recv_cq;
   LaneEnd sender;
-  sender.lane = verbs::CreateRcLane(std::move(near));
+  LaneEnd receiver;
+  bed_.Connect(sender, receiver);
   sender.Start(loop_);
   for (int i = 0; i < 3; ++i) {
     sender.Send(RandomBytes(1000, 0));
     ibv_wc lost{};
     ASSERT_TRUE(Eventually([&] { return ibv_poll_cq(cq, 1, &lost) == 1; }));
   }
-  receiver.reset();
+  receiver.Destroy();
   EXPECT_EQ(Counter("rdma_receive_buffers_recovered"), 3);
   ExpectLaneWorks();
 }
@@ -128,7 +99,9 @@ TEST_F(RcLaneTest, LanesComeAndGoOnAnotherThreadWithoutDisturbingTraffic) {
   std::atomic<bool> finished = false;
   const std::jthread builder([&] {
     for (int i = 0; i < 30; ++i) {
-      bed_.ConnectedPairs();
+      LaneEnd c;
+      LaneEnd d;
+      bed_.Connect(c, d);
     }
     finished = true;
   });
@@ -156,9 +129,13 @@ TEST_F(RcLaneTest, AQpThatTheCqHasNoRoomForIsRefusedUntilAnotherGoes) {
   verbs::SharedQueues& queues = bed_.device().queues();
   std::vector<verbs::SharedQueues::Member> members;
   constexpr uint32_t kDepth = 1024;
+  const auto create = [&](ibv_qp_init_attr& attributes) {
+    attributes.qp_type = IBV_QPT_RC;
+    return ibv_create_qp(&bed_.device().pd(), &attributes);
+  };
   absl::Status refusal;
   while (refusal.ok()) {
-    auto member = queues.CreateQp(IBV_QPT_RC, kDepth);
+    auto member = queues.CreateQp(kDepth, create);
     refusal = member.status();
     if (member.ok()) {
       members.push_back(*std::move(member));
@@ -167,7 +144,7 @@ TEST_F(RcLaneTest, AQpThatTheCqHasNoRoomForIsRefusedUntilAnotherGoes) {
   EXPECT_THAT(std::string(refusal.message()), HasSubstr("room for no more"));
   EXPECT_LE(members.size() * kDepth + ReceivePool::kBuffers, members[0].qp()->send_cq->cqe);
   members.pop_back();
-  EXPECT_EQ(queues.CreateQp(IBV_QPT_RC, kDepth).status(), absl::OkStatus());
+  EXPECT_EQ(queues.CreateQp(kDepth, create).status(), absl::OkStatus());
 }
 
 TEST_F(RcLaneTest, ARegistrationBeyondTheLimitNamesBytesLimitAndSetting) {

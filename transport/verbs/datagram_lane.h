@@ -1,0 +1,15 @@
+#ifndef WHARF_TRANSPORT_VERBS_DATAGRAM_LANE_H_
+#define WHARF_TRANSPORT_VERBS_DATAGRAM_LANE_H_
+
+#include <memory>
+
+#include "transport/verbs/rdma_lane.h"
+
+namespace wharf::verbs {
+
+// RdmaLane::Create() for UD or SRD.
+absl::StatusOr<std::unique_ptr<RdmaLane>> CreateDatagramLane(LaneSetup setup);
+
+}  // namespace wharf::verbs
+
+#endif  // WHARF_TRANSPORT_VERBS_DATAGRAM_LANE_H_

@@ -1,0 +1,15 @@
+#ifndef WHARF_TRANSPORT_VERBS_DC_LANE_H_
+#define WHARF_TRANSPORT_VERBS_DC_LANE_H_
+
+#include <memory>
+
+#include "transport/verbs/rdma_lane.h"
+
+namespace wharf::verbs {
+
+// RdmaLane::Create() for DC.
+absl::StatusOr<std::unique_ptr<RdmaLane>> CreateDcLane(LaneSetup setup);
+
+}  // namespace wharf::verbs
+
+#endif  // WHARF_TRANSPORT_VERBS_DC_LANE_H_
