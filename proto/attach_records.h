@@ -3,6 +3,8 @@
 #ifndef WHARF_PROTO_ATTACH_RECORDS_H_
 #define WHARF_PROTO_ATTACH_RECORDS_H_
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "proto/access_records.h"
@@ -51,6 +53,30 @@ struct AddRegion {
 
   struct Answer {
     uint64_t region;
+  };
+};
+
+// A GPU driver's handle for another process. The daemon passes it on as it would a memfd.
+using GpuTicket = std::array<std::byte, 64>;
+
+// Whole pages of device memory, which no CPU can touch.
+struct GpuPages {
+  uint64_t address;  // In their owner, whose own workers cannot use the ticket.
+  uint64_t length;
+  uint32_t process;        // The owner, in the PID namespace of those who may map them.
+  uint32_t ticket_offset;  // Where the ticket's allocation starts.
+  GpuTicket ticket;
+};
+
+// Descriptor: the pages as a dma-buf, if the GPU exports them.
+struct AddGpuRegion {
+  static constexpr RecordType kType = RecordType::kAddGpuRegion;
+  GpuPages pages;
+
+  // Payload: why a dma-buf is not registered with the NIC.
+  struct Answer {
+    uint64_t region;
+    uint64_t on_nic;
   };
 };
 
@@ -114,12 +140,19 @@ struct TakeRings {
   };
 };
 
-// The next two need a channel whose ends share memory, and name something of the peer's.
+// The next three need a channel whose ends share memory, and name something of the peer's.
 
 // The answer's descriptor is the region's memfd.
 struct MapRegion {
   static constexpr RecordType kType = RecordType::kMapRegion;
   using Answer = Done;
+  uint64_t channel;
+  uint64_t region;
+};
+
+struct MapGpuRegion {
+  static constexpr RecordType kType = RecordType::kMapGpuRegion;
+  using Answer = GpuPages;
   uint64_t channel;
   uint64_t region;
 };
@@ -132,7 +165,8 @@ struct MapWindow {
 
   struct Answer {
     LocalRange range;
-    uint64_t rights;
+    uint32_t rights;
+    uint32_t on_gpu;
   };
 };
 

@@ -90,8 +90,15 @@ struct Resolved {
 struct ChannelOpened {
   static constexpr RecordType kType = RecordType::kChannelOpened;
   uint32_t direct;  // Whether peer records go through rings of their own: see TakeRings.
-  uint32_t shares_memory;
+  uint16_t shares_memory;
+  uint16_t nic_reads;   // Whether a NIC moves its bulk data, and so can move a GPU's.
   uint32_t class_slot;  // In WorkerSegment::class_endpoints.
+};
+
+// Replaces ChannelOpened::nic_reads.
+struct LaneChanged {
+  static constexpr RecordType kType = RecordType::kLaneChanged;
+  uint32_t nic_reads;
 };
 
 // Comes last, when the daemon holds no range for this channel. Payload: the cause.

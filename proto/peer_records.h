@@ -109,8 +109,9 @@ enum class Confirm : uint8_t {
 struct Announce {
   static constexpr RecordType kType = RecordType::kAnnounce;
   uint32_t endpoint;
-  uint16_t has_immediate;
-  uint8_t can_push;  // Whether Method::kPush may be granted.
+  uint8_t has_immediate;
+  uint8_t can_push;       // Whether Method::kPush may be granted.
+  uint8_t can_write_gpu;  // And Method::kWriteGpu.
   Confirm confirm;
   uint64_t tag;
   uint64_t immediate;
@@ -120,9 +121,10 @@ struct Announce {
 };
 
 enum class Method : uint32_t {
-  kStream = 1,  // Send Chunks.
-  kPush = 2,    // Have the daemon push it to `sink`.
-  kWrite = 3,   // Copy it to `destination`, then send Written; or stream it.
+  kStream = 1,    // Send Chunks.
+  kPush = 2,      // Have the daemon push it to `sink`.
+  kWrite = 3,     // Copy it to `destination`, then send Written; or stream it.
+  kWriteGpu = 4,  // The same, where that is a GPU's region.
 };
 
 struct Grant {

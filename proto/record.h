@@ -65,6 +65,7 @@ enum class RecordType : uint8_t {
   kRevoked = 101,
   kRegionGone = 102,
   kOrder = 103,
+  kLaneChanged = 104,
 
   // Daemon to daemon (link_records.h). Links also carry kPut to kAtomic, kResult and kCredit.
   kLookUp = 128,
@@ -94,6 +95,8 @@ enum class RecordType : uint8_t {
   kMapRegion = 201,
   kMapWindow = 202,
   kLeaseEndpoints = 203,
+  kAddGpuRegion = 204,
+  kMapGpuRegion = 205,
   kAnswer = 224,
   kRefusal = 225,
 

@@ -90,6 +90,8 @@ struct WorkerSegment {
   // Written by the daemon.
   alignas(kWriterSpacing) std::atomic<uint64_t> revocations;
   std::atomic<int64_t> spin_ns;
+  std::atomic<uint32_t> memory_cache_is_off;
+  std::atomic<uint32_t> registration_idle_ms;
   // Set before the doorbell hangs up, unless the daemon is killed: it has let go of every buffer.
   std::atomic<uint64_t> released;
   // How many endpoints of its tenant's quota it may have before it must ask for more.
@@ -97,7 +99,7 @@ struct WorkerSegment {
   PublishedName default_class;
   // Why the worker was dropped, if it was. The text is ended by a zero byte.
   int32_t eviction_status;
-  std::array<char, 216> eviction;
+  std::array<char, 208> eviction;
   // Revocation N stores its window's key at N modulo the size, before it raises the count.
   std::array<std::array<std::atomic<uint64_t>, 2>, 64> revoked_keys;
 

@@ -52,6 +52,8 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {WHARF_ERR_OUT_OF_BOUNDS, false, "the range is out of bounds"},
     {WHARF_ERR_MISALIGNED, false, "an atomic's word is not aligned to its size"},
     {WHARF_ERR_PIN_LIMIT, true, "the memory could not be registered with the NIC"},
+    {WHARF_ERR_UNSUPPORTED_MEMORY, false, "not possible with this kind of memory"},
+    {WHARF_ERR_GPU, false, "the GPU or its driver failed"},
 });
 
 const Meaning* Find(int64_t value) {

@@ -35,6 +35,9 @@ class MemoryRegistrar {
  public:
   // Blocks; any thread but the engine's.
   virtual absl::StatusOr<std::unique_ptr<Registration>> Register(std::span<std::byte> memory) = 0;
+  // The same for the start of a dma-buf, which work requests then find at `addresses`.
+  virtual absl::StatusOr<std::unique_ptr<Registration>> RegisterDmaBuf(
+      int dma_buf, std::span<std::byte> addresses) = 0;
 
  protected:
   ~MemoryRegistrar() = default;

@@ -13,13 +13,42 @@ wharf_library(
 )
 
 wharf_library(
+    name = "cuda_api",
+    hdrs = ["cuda_api.h"],
+    visibility = [
+        "//client/tools:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+wharf_library(
+    name = "range_cache",
+    srcs = ["range_cache.cc"],
+    hdrs = [
+        "address_index.h",
+        "range_cache.h",
+    ],
+    deps = ["//client:headers"],
+)
+
+wharf_library(
     name = "lib",
-    srcs = glob(["*.cc"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["range_cache.cc"],
+    ),
     hdrs = glob(
         ["*.h"],
-        exclude = ["thresholds.h"],
+        exclude = [
+            "address_index.h",
+            "cuda_api.h",
+            "range_cache.h",
+            "thresholds.h",
+        ],
     ),
     deps = [
+        ":cuda_api",
+        ":range_cache",
         ":thresholds",
         "//client:headers",
         "//proto:address",

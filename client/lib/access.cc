@@ -1,6 +1,7 @@
 #include "client/lib/access.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -15,19 +16,42 @@ namespace {
 static_assert(WHARF_READ == wire::kMayRead && WHARF_WRITE == wire::kMayWrite &&
               WHARF_ATOMIC == wire::kMayAtomic);
 
+// A GPU is waited for once for so many blocks. A revocation waits for them all.
+constexpr size_t kMaxBlocksPerCopy = 1024;
+
 struct Block {
-  explicit Block(const wharf_block_t& block)
+  // Throws Failure.
+  Block(const wharf_block_t& block, Locator& locator)
       : local(static_cast<std::byte*>(block.local)),
         length(block.length),
         target{{block.handle->key[0], block.handle->key[1]}, block.offset},
-        served_by_owner((block.handle->flags & WHARF_NEEDS_PROGRESS) != 0) {}
+        flags(block.handle->flags),
+        where(locator.Locate(local, length)) {}
+
+  bool target_on_gpu() const { return (flags & WHARF_ON_GPU) != 0; }
 
   std::byte* local;
   uint64_t length;
   wire::Target target;
-  bool served_by_owner;
-  const Region* region = nullptr;  // That holds `local`.
+  uint32_t flags;                  // The handle's.
+  Location where;                  // Of `local`.
+  const Region* region = nullptr;  // Through which the daemon reaches `local`.
 };
+
+// Who touches the target's memory.
+enum class Way : uint8_t { kMapping, kDaemon, kOwner };
+
+Way WayTo(const Block& block, const Channel& channel) {
+  const bool shared = channel.peer_memory() != nullptr;
+  if ((block.flags & WHARF_NEEDS_PROGRESS) == 0) {
+    return shared ? Way::kMapping : Way::kDaemon;
+  }
+  if (shared && (block.flags & WHARF_GPU_IPC) != 0 && block.where.type == WHARF_MEMORY_DEVICE) {
+    return Way::kMapping;
+  }
+  const bool by_nic = channel.nic_reads && (block.flags & WHARF_GPU_NIC) != 0 && block.length != 0;
+  return by_nic ? Way::kDaemon : Way::kOwner;
+}
 
 uint32_t RightFor(wharf_event_type_t type) {
   if (type == WHARF_EVENT_ATOMIC) {
@@ -42,6 +66,9 @@ wharf_status_t Precheck(const wharf_block_t& block, wharf_event_type_t type) {
       (block.local == nullptr && block.length != 0 && type != WHARF_EVENT_ATOMIC)) {
     return WHARF_ERR_INVALID_ARGUMENT;
   }
+  if (type == WHARF_EVENT_ATOMIC && (block.handle->flags & WHARF_ON_GPU) != 0) {
+    return WHARF_ERR_UNSUPPORTED_MEMORY;
+  }
   if ((block.handle->flags & RightFor(type)) == 0) {
     return WHARF_ERR_ACCESS_DENIED;
   }
@@ -51,12 +78,13 @@ wharf_status_t Precheck(const wharf_block_t& block, wharf_event_type_t type) {
 
 wharf_status_t AccessMapped(Worker& worker, PeerMemory& peer, wharf_event_type_t type,
                             const Block& block, const wire::AtomicOperation& atomic) {
-  return peer.WithWindow(block.target.key, [&](const ExposedMemory& memory) {
+  return peer.WithWindow(block.target.key, nullptr, [&](const ExposedMemory& memory) {
     if (type == WHARF_EVENT_ATOMIC) {
       uint64_t previous = 0;
       const wharf_status_t status = memory.Apply(block.target.offset, atomic, previous);
-      if (status == WHARF_OK && block.local != nullptr) {
-        CopyBytes(block.local, BytesOf(previous).first(block.length));
+      if (status == WHARF_OK && block.local != nullptr &&
+          !worker.copier.Copy(block.where, block.local, BytesOf(previous).first(block.length))) {
+        return WHARF_ERR_GPU;
       }
       return status;
     }
@@ -71,20 +99,39 @@ wharf_status_t AccessMapped(Worker& worker, PeerMemory& peer, wharf_event_type_t
   });
 }
 
+// Puts or gets from a GPU, through one handle. `done` counts the blocks that were begun.
+wharf_status_t CopyMapped(Copier& copier, PeerMemory& peer, wharf_event_type_t type,
+                          std::span<const Block> blocks, size_t& done) {
+  return peer.WithWindow(blocks[0].target.key, &blocks[0].where, [&](const ExposedMemory& memory) {
+    wharf_status_t status = WHARF_OK;
+    for (const Block& block : blocks) {
+      status = memory.CheckRange(RightFor(type), block.target.offset, block.length);
+      if (status != WHARF_OK) {
+        break;
+      }
+      std::byte* remote = memory.bytes.data() + block.target.offset;
+      const bool put = type == WHARF_EVENT_PUT;
+      copier.Add(block.where, put ? remote : block.local,
+                 {put ? block.local : remote, block.length});
+      copier.gpu_bytes_ipc += memory.on_gpu ? block.length : 0;
+      ++done;
+    }
+    return copier.Finish() ? status : WHARF_ERR_GPU;
+  });
+}
+
 class AccessOperation final : public Operation {
  public:
-  AccessOperation(Worker& worker, wharf_endpoint_t endpoint, const Access& access, void* context)
+  AccessOperation(Worker& worker, wharf_endpoint_t endpoint, const Access& access,
+                  std::vector<Block> blocks, void* context)
       : Operation(worker, endpoint, Direction::kOutbound, access.type, context),
         type_(access.type),
         atomic_(access.atomic),
         notification_(access.notification),
-        blocks_(access.blocks.begin(), access.blocks.end()) {
+        blocks_(std::move(blocks)) {
     for (Block& block : blocks_) {
-      Region* region = worker.regions.Find(block.local, block.length);
-      block.region = region;
-      if (region != nullptr && (uses_.empty() || uses_.back().get() != region)) {
-        uses_.push_back(Use(region));
-      }
+      earlier_.Include(block.where, worker.copier.order);
+      block.region = UseRegionOf(block);
     }
   }
 
@@ -103,6 +150,20 @@ class AccessOperation final : public Operation {
  private:
   static AccessOperation* AsAccess(Operation* access) {
     return static_cast<AccessOperation*>(access);
+  }
+
+  const Region* UseRegionOf(const Block& block) {
+    RegionUse use;
+    if (block.where.is_host()) {
+      use = Use(worker_.locator.FindRegion(block.local, block.length));
+    } else if (WayTo(block, channel_) == Way::kDaemon) {
+      use = UseNic(block.where, {block.local, block.length});
+    }
+    const Region* region = use.get();
+    if (use && (uses_.empty() || uses_.back() != use)) {
+      uses_.push_back(std::move(use));
+    }
+    return region;
   }
 
   // A notification vouches for the puts before it. So a failed put spoils all that were issued
@@ -125,11 +186,17 @@ class AccessOperation final : public Operation {
     if (status_ == WHARF_OK && !PassFence()) {
       return State::kWaiting;
     }
+    if (status_ == WHARF_OK && Awaits(earlier_.Poll())) {
+      return Obstacle::kGpu;
+    }
     while (status_ == WHARF_OK && next_ < blocks_.size()) {
-      const Block& block = blocks_[next_];
-      if (!IssuePiece(block)) {
+      Block& block = blocks_[next_];
+      const Way way = WayTo(block, channel_);
+      if (way == Way::kMapping) {
+        IssueMapped(block);
+      } else if (!IssuePiece(block, way)) {
         if (status_ == WHARF_OK) {
-          return block.served_by_owner ? Obstacle::kPeer : Obstacle::kDaemon;
+          return WayTo(block, channel_) == Way::kOwner ? Obstacle::kPeer : Obstacle::kDaemon;
         }
       } else if (issued_ == block.length) {
         ++next_;
@@ -175,31 +242,60 @@ class AccessOperation final : public Operation {
     return State::kDone;
   }
 
-  // Returns false if nothing could be issued.
-  bool IssuePiece(const Block& block) {
-    if (PeerMemory* peer = channel_.peer_memory(); peer != nullptr && !block.served_by_owner) {
-      Fail(AccessMapped(worker_, *peer, type_, block, atomic_));
-      had_effect_ |= status_ == WHARF_OK;
-      issued_ = block.length;
-      return true;
+  void IssueMapped(Block& first) {
+    if (!first.where.on_gpu() || type_ == WHARF_EVENT_ATOMIC) {
+      const wharf_status_t status =
+          AccessMapped(worker_, *channel_.peer_memory(), type_, first, atomic_);
+      had_effect_ |= status == WHARF_OK || status == WHARF_ERR_GPU;
+      Fail(status);
+      ++next_;
+      return;
     }
+    std::span<Block> run = std::span(blocks_).subspan(next_);
+    run = run.first(std::min(run.size(), kMaxBlocksPerCopy));
+    run = {run.begin(), std::ranges::find_if(run, [&](const Block& block) {
+             return block.target.key != first.target.key || block.where.type != first.where.type;
+           })};
+    size_t done = 0;
+    const wharf_status_t status =
+        CopyMapped(worker_.copier, *channel_.peer_memory(), type_, run, done);
+    had_effect_ |= done != 0;
+    next_ += done;
+    if (status == WHARF_ERR_UNSUPPORTED_MEMORY && (first.flags & WHARF_GPU_IPC) != 0) {
+      first.flags &=
+          ~uint32_t{WHARF_GPU_IPC};  // This GPU cannot reach that one, so its owner must.
+    } else {
+      Fail(status);
+    }
+  }
+
+  // Returns false if nothing could be issued.
+  bool IssuePiece(Block& block, Way way) {
     const uint64_t rest = block.length - issued_;
     const wire::Target target{block.target.key, block.target.offset + issued_};
-    // With no memory that the daemon can reach, frames carry it all.
-    if (block.served_by_owner || rest <= wire::kMaxServedBytes ||
-        (block.region == nullptr && !worker_.outgoing_staging.Prepare())) {
-      return IssueInline(block, target);
+    // A daemon cannot copy between a frame and a GPU.
+    if (way == Way::kOwner || (rest <= wire::kMaxServedBytes && !block.target_on_gpu())) {
+      return IssueInline(block, target, way);
     }
-    Buffer local(block.local, block.length);
+    // With no memory that the daemon can reach, frames carry it all.
+    if (block.region == nullptr && !worker_.outgoing_staging.Prepare()) {
+      block.flags &= ~uint32_t{WHARF_GPU_NIC};
+      return IssueInline(block, target, WayTo(block, channel_));
+    }
+    std::byte* local = block.local + issued_;
+    const auto stage = [&](const StagingPool::Slot& slot, size_t length) {
+      return worker_.copier.Copy(block.where, slot.DataFor(block.where), {local, length});
+    };
     const uint64_t issued = type_ == WHARF_EVENT_PUT
-                                ? Push(local, block.region, issued_, rest, target, false)
+                                ? Push(block.region, local, rest, target, false, stage)
                                 : Pull(block, target);
+    worker_.copier.gpu_bytes_nic += block.region != nullptr && block.where.on_gpu() ? issued : 0;
     issued_ += issued;
     return issued != 0;
   }
 
-  bool IssueInline(const Block& block, const wire::Target& target) {
-    const bool heap = block.served_by_owner;
+  bool IssueInline(const Block& block, const wire::Target& target, Way way) {
+    const bool heap = way == Way::kOwner;
     const Server server = heap ? Server::kPeer : Server::kDaemon;
     const size_t length =
         std::min(block.length - issued_, heap ? kMaxPayloadBytes : wire::kMaxServedBytes);
@@ -208,13 +304,21 @@ class AccessOperation final : public Operation {
     }
     std::byte* local = block.local + issued_;
     if (type_ == WHARF_EVENT_PUT) {
+      std::array<std::byte, kMaxPayloadBytes> copy;
+      if (block.where.on_gpu()) {
+        if (!Copied(worker_.copier.Copy(block.where, copy.data(), {local, length}))) {
+          return false;
+        }
+        local = copy.data();
+      }
       Ask({.server = server}, wire::Put{0, target}, {local, length},
           heap ? RecordType::kHeapPut : RecordType::kPut);
     } else if (type_ == WHARF_EVENT_GET) {
-      Ask({.server = server, .length = length, .into = local}, wire::Get{0, target, length}, {},
-          heap ? RecordType::kHeapGet : RecordType::kGet);
+      Ask({.server = server, .length = length, .into = local, .block = next_},
+          wire::Get{0, target, length}, {}, heap ? RecordType::kHeapGet : RecordType::kGet);
     } else {
-      Ask({.server = server, .length = length, .into = local}, wire::Atomic{0, target, atomic_}, {},
+      Ask({.server = server, .length = length, .into = local, .block = next_},
+          wire::Atomic{0, target, atomic_}, {},
           heap ? RecordType::kHeapAtomic : RecordType::kAtomic);
     }
     worker_.bulk_bytes_copied += length;
@@ -223,29 +327,26 @@ class AccessOperation final : public Operation {
   }
 
   uint64_t Pull(const Block& block, const wire::Target& target) {
-    if (!CanAsk(Server::kDaemon)) {
-      return 0;
-    }
     std::byte* local = block.local + issued_;
-    std::optional<Piece> piece = PieceOf(block.region, local, block.length - issued_,
-                                         worker_.outgoing_staging, channel_.outgoing_slots);
+    std::optional<Piece> piece = OutgoingPiece(block.region, local, block.length - issued_);
     if (!piece) {
       return 0;
     }
     const uint64_t staged = piece->slot ? piece->range.length : 0;
-    Ask({.length = staged, .into = local, .slot = std::move(piece->slot)},
+    Ask({.length = staged, .into = local, .block = next_, .slot = std::move(piece->slot)},
         wire::Pull{0, piece->range, target});
-    worker_.bulk_bytes_copied += staged;
     return piece->range.length;
   }
 
   bool OnAnswer(const Request& request, Bytes payload) override {
-    const Bytes fetched = request.slot ? Bytes(request.slot.data(), request.length) : payload;
+    const Bytes fetched =
+        request.slot ? Bytes(request.slot.DataFor(blocks_[request.block].where), request.length)
+                     : payload;
     if (fetched.size() != request.length) {
       return false;
     }
     if (request.into != nullptr) {
-      CopyBytes(request.into, fetched);
+      Copied(worker_.copier.Copy(blocks_[request.block].where, request.into, fetched));
     }
     return true;
   }
@@ -255,6 +356,7 @@ class AccessOperation final : public Operation {
   const std::optional<uint64_t> notification_;
   std::vector<Block> blocks_;
   std::vector<RegionUse> uses_;
+  EarlierWork earlier_;
   size_t next_ = 0;      // The block being issued.
   uint64_t issued_ = 0;  // Of that block.
   uint64_t turn_ = 1;    // Rises along the endpoint's pending accesses.
@@ -305,16 +407,25 @@ wharf_status_t StartAccess(Worker& worker, wharf_endpoint_t id, Endpoint& endpoi
   }
   Channel& channel = worker.channels.Of(endpoint);
   const Extension* extension = worker.endpoints.FindExtension(endpoint);
+  std::vector<Block> blocks;
   if (channel.peer_memory() != nullptr && access.blocks.size() == 1 && !access.notification &&
       (extension == nullptr || extension->accesses.empty())) {
-    if (const Block block(access.blocks[0]); !block.served_by_owner) {
+    const Block block(access.blocks[0], worker.locator);
+    if ((block.flags & WHARF_NEEDS_PROGRESS) == 0 && block.where.is_host()) {
       return AccessMapped(worker, *channel.peer_memory(), access.type, block, access.atomic);
     }
+    blocks.push_back(block);
   }
   if (!channel.has_room_for_operation()) {
     return channel.Block(id, Channel::Shortage::kOperations);
   }
-  worker.operations.Add(std::make_unique<AccessOperation>(worker, id, access, context)).TakeTurn();
+  blocks.reserve(access.blocks.size());
+  for (const wharf_block_t& block : access.blocks.subspan(blocks.size())) {
+    blocks.emplace_back(block, worker.locator);
+  }
+  worker.operations
+      .Add(std::make_unique<AccessOperation>(worker, id, access, std::move(blocks), context))
+      .TakeTurn();
   if (access.notification) {
     endpoint.unflushed = 1;
   }

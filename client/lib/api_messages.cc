@@ -1,4 +1,6 @@
 // The C API for messages.
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -29,6 +31,51 @@ inline wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
              : worker.inbox.Post(pattern, std::move(destination), ended);
 }
 
+bool AreSurelyHost(const Locator& locator, std::span<const iovec> parts) {
+  return std::ranges::all_of(
+      parts, [&](const iovec& part) { return locator.IsSurelyHost(part.iov_base, part.iov_len); });
+}
+
+// An inline message is copied before its call returns, so that must wait for the GPU.
+[[gnu::noinline]] wharf_status_t LocateAndSendInline(Worker& worker, wharf_endpoint_t id,
+                                                     Endpoint& endpoint, uint64_t tag,
+                                                     std::optional<uint64_t> immediate,
+                                                     std::span<const iovec> parts) {
+  Buffer buffer(parts, worker.locator, worker.copier);
+  if (buffer.Await() != WHARF_OK) {
+    return WHARF_ERR_GPU;
+  }
+  std::array<std::byte, kMaxPayloadBytes> copy;
+  const iovec whole{copy.data(), buffer.size()};
+  if (buffer.gpu().on_gpu()) {
+    if (!buffer.Read(0, {copy.data(), buffer.size()})) {
+      return WHARF_ERR_GPU;
+    }
+    parts = {&whole, 1};
+  }
+  return SendInline(worker, id, endpoint, tag, immediate, parts, buffer.size());
+}
+
+[[gnu::noinline]] wharf_status_t SendWhole(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                           uint64_t tag, const void* data, size_t length,
+                                           void* context) {
+  const iovec whole{const_cast<void*>(data), length};
+  return wharf_sendv(worker, endpoint, tag, &whole, 1, nullptr, context);
+}
+
+[[gnu::noinline]] wharf_status_t ReceiveWhole(wharf_worker_t* worker, wharf_endpoint_t from,
+                                              uint64_t tag, uint64_t mask, void* buffer,
+                                              size_t capacity, void* context) {
+  const iovec whole{buffer, capacity};
+  return wharf_receivev(worker, from, tag, mask, &whole, 1, context);
+}
+
+// Whether a buffer needs neither a check nor a lookup.
+inline bool IsPlain(const wharf_worker_t* handle, const void* data, size_t length) {
+  return handle != nullptr && handle->worker != nullptr && (data != nullptr || length == 0) &&
+         handle->worker->locator.IsSurelyHost(data, length);
+}
+
 wharf_status_t Probe(wharf_worker_t* handle, const Pattern& pattern, bool claim,
                      wharf_event_t* found) {
   return WithWorker(handle, [&](Worker& worker) {
@@ -45,9 +92,8 @@ extern "C" {
 
 wharf_status_t wharf_send(wharf_worker_t* worker, wharf_endpoint_t endpoint, uint64_t tag,
                           const void* data, size_t length, void* context) {
-  if (length > kMaxPayloadBytes || data == nullptr) [[unlikely]] {
-    const iovec whole{const_cast<void*>(data), length};
-    return wharf_sendv(worker, endpoint, tag, &whole, 1, nullptr, context);
+  if (length > kMaxPayloadBytes || !IsPlain(worker, data, length)) [[unlikely]] {
+    return SendWhole(worker, endpoint, tag, data, length, context);
   }
   return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
     const iovec whole{const_cast<void*>(data), length};
@@ -73,17 +119,23 @@ wharf_status_t wharf_sendv(wharf_worker_t* worker, wharf_endpoint_t endpoint, ui
     if ((chosen.flags & WHARF_SEND_CONFIRMED) != 0) {
       confirm = is_inline ? wire::Confirm::kArrival : wire::Confirm::kReceipt;
     } else if (is_inline) {
-      return SendInline(self, endpoint, record, tag, immediate, list, length);
+      return AreSurelyHost(self.locator, list)
+                 ? SendInline(self, endpoint, record, tag, immediate, list, length)
+                 : LocateAndSendInline(self, endpoint, record, tag, immediate, list);
     }
-    return SendOperation::Start(self, endpoint, record, tag, immediate, Buffer(list), confirm,
-                                context);
+    return SendOperation::Start(self, endpoint, record, tag, immediate,
+                                Buffer(list, self.locator, self.copier), confirm, context);
   });
 }
 
 wharf_status_t wharf_receive(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
                              uint64_t mask, void* buffer, size_t capacity, void* context) {
+  if (!IsPlain(worker, buffer, capacity)) [[unlikely]] {
+    // A capacity of SIZE_MAX is a common way to say "enough".
+    return ReceiveWhole(worker, from, tag, mask, buffer, std::min<size_t>(capacity, PTRDIFF_MAX),
+                        context);
+  }
   return WithWorker(worker, [&](Worker& self) {
-    Expect(buffer != nullptr || capacity == 0, "the buffer is null");
     return Post(self, {from, tag, mask}, {Buffer(buffer, capacity), context});
   });
 }
@@ -91,7 +143,8 @@ wharf_status_t wharf_receive(wharf_worker_t* worker, wharf_endpoint_t from, uint
 wharf_status_t wharf_receivev(wharf_worker_t* worker, wharf_endpoint_t from, uint64_t tag,
                               uint64_t mask, const iovec* parts, size_t count, void* context) {
   return WithWorker(worker, [&](Worker& self) {
-    return Post(self, {from, tag, mask}, {Buffer(ReadArray(parts, count)), context});
+    return Post(self, {from, tag, mask},
+                {Buffer(ReadArray(parts, count), self.locator, self.copier), context});
   });
 }
 
@@ -119,7 +172,8 @@ wharf_status_t wharf_claim(wharf_worker_t* worker, wharf_endpoint_t from, uint64
 wharf_status_t wharf_receive_claimed(wharf_worker_t* worker, wharf_message_t message,
                                      const iovec* parts, size_t count, void* context) {
   return WithWorker(worker, [&](Worker& self) {
-    return self.inbox.ReceiveClaimed(message, {Buffer(ReadArray(parts, count)), context});
+    return self.inbox.ReceiveClaimed(
+        message, {Buffer(ReadArray(parts, count), self.locator, self.copier), context});
   });
 }
 

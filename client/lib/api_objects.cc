@@ -27,28 +27,23 @@ Handle* MakeHandle(Fields... fields) {
   return new (storage) Handle{fields..., std::move(page)};
 }
 
-template <typename Body>
-wharf_status_t WithClient(wharf_client* handle, Body body) noexcept {
-  return Guarded([&] {
-    Expect(handle != nullptr, "the client is null");
-    return handle->attachment == nullptr ? WHARF_ERR_FORKED : body(*handle->attachment);
+template <typename Make>
+wharf_status_t AddRegion(wharf_client* client, wharf_region** out, Make make) {
+  return WithClient(client, [&](Attachment& attachment) {
+    Expect(out != nullptr, "the place for the region is null");
+    auto handle = std::make_unique<wharf_region>();
+    *handle = {make(attachment.client), client};
+    const std::scoped_lock lock(attachment.mutex);
+    attachment.regions.insert(handle.get());
+    *out = handle.release();
+    return WHARF_OK;
   });
-}
-
-wharf_status_t AddRegion(wharf_client* client, int memfd, wharf_region** out) {
-  Attachment& attachment = *client->attachment;
-  auto handle = std::make_unique<wharf_region>();
-  *handle = {attachment.client.AddRegion(memfd), client};
-  const std::scoped_lock lock(attachment.mutex);
-  attachment.regions.insert(handle.get());
-  *out = handle.release();
-  return WHARF_OK;
 }
 
 // Empty in a child process, which does not have the memory.
 std::span<std::byte> MemoryOf(const wharf_region* handle) {
   const bool mapped = handle != nullptr && handle->client->attachment != nullptr;
-  return mapped ? handle->region->mapping.bytes() : std::span<std::byte>();
+  return mapped ? handle->owned.bytes : std::span<std::byte>();
 }
 
 std::span<wharf_event_t> ReadOutput(wharf_event_t* events, int capacity) {
@@ -64,8 +59,10 @@ wharf_status_t wharf_attach(const wharf_attach_options_t* options, wharf_client_
   return Guarded([&] {
     Expect(client != nullptr, "the place for the client is null");
     const auto chosen = ReadOptions(options);
-    std::unique_ptr<Attachment> attachment(new Attachment{
-        {chosen.runtime_dir != nullptr ? chosen.runtime_dir : "", ReadDuration(chosen.wait_ns)}});
+    Expect((chosen.flags & ~uint64_t{WHARF_ANNOUNCES_ALL}) == 0, "an attach flag is unknown");
+    std::unique_ptr<Attachment> attachment(
+        new Attachment{{chosen.runtime_dir != nullptr ? chosen.runtime_dir : "",
+                        ReadDuration(chosen.wait_ns), chosen.flags != 0}});
     *client = MakeHandle<wharf_client>(attachment.get());
     std::ignore = attachment.release();
     return WHARF_OK;
@@ -80,7 +77,11 @@ void wharf_detach(wharf_client_t* client) {
   while (!attachment->workers.empty()) {
     wharf_worker_destroy(*attachment->workers.begin());
   }
-  for (const wharf_region* region : attachment->regions) {
+  for (wharf_region* region : attachment->regions) {
+    // Unlike a memfd, device memory is gone at once, so peers must lose it first.
+    if (region->owned.registration) {
+      attachment->client.RemoveRegion(region->owned);
+    }
     delete region;
   }
   const Mapping page = std::move(client->page);
@@ -158,7 +159,12 @@ wharf_status_t wharf_worker_query(const wharf_worker_t* worker, wharf_worker_sta
                                      self.exports.revocations_pending(),
                .unexpected_messages = self.inbox.unexpected_count(),
                .unexpected_bytes = self.inbox.unexpected_bytes(),
-               .bulk_bytes_copied = self.bulk_bytes_copied},
+               .bulk_bytes_copied = self.bulk_bytes_copied,
+               .gpu_bytes_staged = self.copier.gpu_bytes_copied - self.copier.gpu_bytes_ipc,
+               .gpu_bytes_ipc = self.copier.gpu_bytes_ipc,
+               .gpu_bytes_nic = self.copier.gpu_bytes_nic,
+               .gpu_registrations = self.client.registrations().size(),
+               .driver_lookups = self.locator.driver_lookups()},
               stats);
     return WHARF_OK;
   });
@@ -166,17 +172,19 @@ wharf_status_t wharf_worker_query(const wharf_worker_t* worker, wharf_worker_sta
 
 wharf_status_t wharf_region_allocate(wharf_client_t* client, size_t length,
                                      wharf_region_t** region) {
-  return WithClient(client, [&](Attachment& /*attachment*/) {
-    Expect(region != nullptr, "the place for the region is null");
-    return AddRegion(client, CreateMemfd("wharf-region", length).get(), region);
+  return AddRegion(client, region, [&](Client& self) {
+    return self.AddRegion(CreateMemfd("wharf-region", length).get());
   });
 }
 
+wharf_status_t wharf_region_allocate_device(wharf_client_t* client, int device, size_t length,
+                                            wharf_region_t** region) {
+  return AddRegion(client, region,
+                   [&](Client& self) { return self.AddDeviceRegion(device, length); });
+}
+
 wharf_status_t wharf_region_import(wharf_client_t* client, int memfd, wharf_region_t** region) {
-  return WithClient(client, [&](Attachment& /*attachment*/) {
-    Expect(region != nullptr, "the place for the region is null");
-    return AddRegion(client, memfd, region);
-  });
+  return AddRegion(client, region, [&](Client& self) { return self.AddRegion(memfd); });
 }
 
 void* wharf_region_data(const wharf_region_t* region) { return MemoryOf(region).data(); }
@@ -188,7 +196,7 @@ wharf_status_t wharf_region_free(wharf_region_t* region) {
     return WHARF_OK;
   }
   return WithClient(region->client, [&](Attachment& attachment) {
-    if (!attachment.client.RemoveRegion(*region->region)) {
+    if (!attachment.client.RemoveRegion(region->owned)) {
       return WHARF_ERR_BUSY;
     }
     const std::unique_ptr<wharf_region> freed(region);

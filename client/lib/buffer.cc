@@ -18,43 +18,56 @@ size_t TotalLength(std::span<const iovec> parts) {
   return total;
 }
 
-Buffer::Buffer(std::span<const iovec> parts) : size_(TotalLength(parts)) {
-  if (parts.size() <= 1) {
-    data_ = parts.empty() ? nullptr : static_cast<std::byte*>(parts[0].iov_base);
-    return;
-  }
-  scattered_ = std::make_unique<Scattered>();
+Buffer::Buffer(std::span<const iovec> parts, Locator& locator, Copier& copier)
+    : size_(TotalLength(parts)) {
   size_t end = 0;
   for (const iovec& part : parts) {
+    auto* const start = static_cast<std::byte*>(part.iov_base);
+    const Location where = locator.Locate(start, part.iov_len);
+    if (parts.size() == 1 && where.is_host()) {
+      data_ = start;
+      return;
+    }
+    if (!details_) {
+      details_.reset(new Details{copier});
+    }
     end += part.iov_len;
-    scattered_->parts.emplace_back(static_cast<std::byte*>(part.iov_base), part.iov_len);
-    scattered_->ends.push_back(end);
+    details_->parts.push_back({{start, part.iov_len}, where, end});
+    details_->earlier.Include(where, copier.order);
+    if (where.on_gpu()) {
+      details_->gpu = where;
+    }
   }
 }
 
-std::span<std::byte> Buffer::PieceAt(size_t offset, size_t limit) const {
-  if (!scattered_) {
-    return {data_ + offset, limit};
-  }
-  const auto end = std::ranges::upper_bound(scattered_->ends, offset);
-  const auto index = static_cast<size_t>(end - scattered_->ends.begin());
-  return scattered_->parts[index].last(*end - offset).first(std::min(limit, *end - offset));
+[[gnu::noinline]] void Buffer::DeleteDetails::operator()(Details* details) const { delete details; }
+
+Buffer::Part Buffer::PieceAt(size_t offset, size_t limit) const {
+  Part piece = *std::ranges::upper_bound(details_->parts, offset, {}, &Part::end);
+  piece.bytes = piece.bytes.last(piece.end - offset).first(std::min(limit, piece.end - offset));
+  return piece;
 }
 
-void Buffer::Scatter(size_t offset, Bytes from) {
+bool Buffer::Scatter(size_t offset, Bytes from) {
   for (size_t done = 0; done < from.size();) {
-    const std::span<std::byte> piece = PieceAt(offset + done, from.size() - done);
-    CopyBytes(piece.data(), from.subspan(done, piece.size()));
-    done += piece.size();
+    const Part piece = PieceAt(offset + done, from.size() - done);
+    details_->copier.Add(piece.where, piece.bytes.data(), from.subspan(done, piece.bytes.size()));
+    done += piece.bytes.size();
   }
+  return details_->copier.Finish();
 }
 
-void Buffer::Read(size_t offset, std::span<std::byte> into) {
-  for (size_t done = 0; done < into.size();) {
-    const Bytes piece = PieceAt(offset + done, into.size() - done);
-    CopyBytes(&into[done], piece);
-    done += piece.size();
+bool Buffer::Read(size_t offset, std::span<std::byte> into) {
+  if (!details_) {
+    CopyBytes(into.data(), {data_ + offset, into.size()});
+    return true;
   }
+  for (size_t done = 0; done < into.size();) {
+    const Part piece = PieceAt(offset + done, into.size() - done);
+    details_->copier.Add(piece.where, &into[done], piece.bytes);
+    done += piece.bytes.size();
+  }
+  return details_->copier.Finish();
 }
 
 }  // namespace wharf::client

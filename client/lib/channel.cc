@@ -145,6 +145,11 @@ bool Channel::Pump() {
       moved = true;
     }
   }
+  // Streams finish in any order, so one that is busy must not hide the operations behind it.
+  if (awaits_gpu()) {
+    moved |=
+        worker_.operations.RetryInTurn(queues_[static_cast<size_t>(Obstacle::kGpu)], gpu_turn_);
+  }
   moved |= Unblock(Shortage::kRoom);
   moved |= Unblock(Shortage::kOperations);
   const auto is_empty = [](const auto& waiting) { return waiting.empty(); };

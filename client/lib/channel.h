@@ -36,12 +36,13 @@ struct Request {
   uint64_t offset = 0;
   uint64_t length = 0;
   std::byte* into = nullptr;  // Where fetched bytes belong.
+  size_t block = 0;
   StagingPool::Slot slot{};
 };
 
 // Why an operation cannot go on. Each has its own queue, since each ends independently: a paused
 // peer must not hold up what its daemon could serve.
-enum class Obstacle : uint8_t { kPeer, kDaemon, kSink };
+enum class Obstacle : uint8_t { kPeer, kDaemon, kSink, kGpu };
 
 // All that the endpoints between two workers in one class share: the way out, credit and queues.
 class Channel : public Hook<Stalled> {
@@ -113,6 +114,7 @@ class Channel : public Hook<Stalled> {
   // Promises the endpoint a WHARF_EVENT_WRITABLE, and returns WHARF_WOULD_BLOCK.
   wharf_status_t Block(wharf_endpoint_t endpoint, Shortage shortage, size_t record_length = 0);
   void Queue(Operation& operation, Obstacle obstacle);
+  bool awaits_gpu() const { return !queues_[static_cast<size_t>(Obstacle::kGpu)].empty(); }
   // Retries all that waits. Returns whether any of it moved.
   bool Pump();
 
@@ -139,6 +141,8 @@ class Channel : public Hook<Stalled> {
   size_t outbound_count = 0;
   size_t outgoing_slots = 0;
   size_t sink_slots = 0;
+  size_t stream_slots = 0;  // Between a GPU and the ring.
+  bool nic_reads = false;
   RingFiller filler;
 
  private:
@@ -166,7 +170,8 @@ class Channel : public Hook<Stalled> {
 
   Slab<Request> requests_;
   std::array<uint32_t, 2> asked_{};
-  std::array<List<Operation, InQueue>, 3> queues_;
+  std::array<List<Operation, InQueue>, 4> queues_;
+  uint64_t gpu_turn_ = 0;
   std::array<std::list<wharf_endpoint_t>, 2> blocked_;
   size_t longest_refused_ = 0;
 };

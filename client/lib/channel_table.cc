@@ -32,6 +32,7 @@ void ChannelTable::OnOpened(const Record& record) {
   Channel& channel = *by_index_[index];
   channel.class_uses = &worker_.segment().class_endpoints.at(opened.class_slot);
   by_id_.emplace(channel.id(), &channel);
+  channel.nic_reads = opened.nic_reads != 0;
   try {
     if (opened.direct != 0) {
       channel.TakeRings();

@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "client/lib/locator.h"
 #include "proto/attach_records.h"
 #include "proto/runtime_dir.h"
 #include "proto/segments.h"
@@ -19,9 +20,14 @@ namespace {
 constexpr Duration kHelloTimeout = std::chrono::seconds(5);
 constexpr Duration kRetryPause = std::chrono::milliseconds(10);
 
+AddressRange AddressesOf(Bytes bytes) {
+  return {reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()};
+}
+
 }  // namespace
 
-Client::Client(const std::string& runtime_dir, Duration patience) {
+Client::Client(const std::string& runtime_dir, Duration patience, bool announces_all)
+    : ranges_(announces_all) {
   const TimePoint deadline = After(Clock::now(), patience);
   for (;;) {
     try {
@@ -69,19 +75,43 @@ WorkerAttachment Client::AttachWorker() {
           std::move(made.fds[2])};
 }
 
-std::unique_ptr<Region> Client::AddRegion(int memfd) {
+OwnedRegion Client::AddRegion(int memfd) {
   const std::scoped_lock lock(mutex_);
-  auto region = std::make_unique<Region>(*connection_, memfd);
-  regions_.Add(*region);
-  return region;
+  auto region = std::make_unique<HostRegion>(*connection_, memfd);
+  ranges_.Add({AddressesOf(region->bytes), WHARF_MEMORY_HOST, WHARF_UNKNOWN_DEVICE, region.get()});
+  return {.bytes = region->bytes, .host = std::move(region)};
 }
 
-bool Client::RemoveRegion(Region& region) {
-  if (!regions_.Remove(region)) {
+OwnedRegion Client::AddDeviceRegion(int device, size_t length) {
+  CheckMemoryType(WHARF_MEMORY_DEVICE, device, gpu_driver_);
+  if (length == 0 || length > kMaxMemfdBytes) {
+    throw Failure(WHARF_ERR_INVALID_ARGUMENT, "a region has between 1 byte and 1 TiB");
+  }
+  const Location where = gpu_driver_->Assume(WHARF_MEMORY_DEVICE, device);
+  GpuHold memory = gpu_driver_->Allocate(where, length);
+  const std::span bytes(memory.get(), length);
+  UseOf<Registration> registration = registrations_.Acquire(where, bytes);
+  if (!registration) {
+    throw Failure(WHARF_ERR_LIMIT, "the client has too many GPU allocations in use");
+  }
+  if (registration->refusal != WHARF_OK) {
+    throw Failure(registration->refusal, registration->why_staged);
+  }
+  ranges_.Add({AddressesOf(bytes), WHARF_MEMORY_DEVICE, where.device, registration.get()});
+  return {bytes, nullptr, std::move(memory), std::move(registration)};
+}
+
+bool Client::RemoveRegion(OwnedRegion& owned) {
+  const Region* region = &owned.region();
+  if (owned.host ? region->uses.load(std::memory_order_acquire) != 0
+                 : !registrations_.Remove(owned.registration)) {
     return false;
   }
-  const std::scoped_lock lock(mutex_);
-  connection_->Tell(wire::RemoveRegion{region.id});
+  ranges_.Remove(AddressesOf(owned.bytes).start, region);
+  if (owned.host) {
+    const std::scoped_lock lock(mutex_);
+    connection_->Tell(wire::RemoveRegion{region->id});
+  }
   return true;
 }
 

@@ -42,7 +42,7 @@ struct wharf_worker {
 };
 
 struct wharf_region {
-  std::unique_ptr<wharf::client::Region> region;
+  wharf::client::OwnedRegion owned;
   wharf_client* client;
 };
 
@@ -81,6 +81,14 @@ template <typename Body>
     return NoteError(handle == nullptr ? WHARF_ERR_INVALID_ARGUMENT : WHARF_ERR_FORKED);
   }
   return Guarded([&] { return body(*handle->worker); });
+}
+
+template <typename Body>
+wharf_status_t WithClient(wharf_client* handle, Body body) noexcept {
+  return Guarded([&] {
+    Expect(handle != nullptr, "the client is null");
+    return handle->attachment == nullptr ? WHARF_ERR_FORKED : body(*handle->attachment);
+  });
 }
 
 // For what sends: `body` also gets the endpoint's record, if that is open.

@@ -8,6 +8,7 @@
 
 #include "client/lib/channel.h"
 #include "client/lib/peer_memory.h"
+#include "client/lib/registrations.h"
 #include "client/lib/slab.h"
 #include "transport/shm/exposed_memory.h"
 #include "wharf/wharf.h"
@@ -15,7 +16,7 @@
 namespace wharf::client {
 
 // The memory that this worker opens to its peers. The daemon keeps the windows onto regions; those
-// onto heap memory are kept, and served, here.
+// onto other memory are kept, and served, here. Both keep one onto registered device memory.
 class Exports {
  public:
   explicit Exports(Worker& worker) : worker_(worker) {}
@@ -29,14 +30,31 @@ class Exports {
   wharf_handle_t Export(std::span<std::byte> bytes, uint32_t rights);
   wharf_status_t Revoke(const wharf_handle_t& handle, void* context);
 
+  // Of a worker that is ending.
+  void WithdrawFromDaemon();
+
   void Serve(Channel& channel, const Record& request);
   void OnRevoked(uint64_t operation, wharf_status_t status);
   void OnDaemonLost();
 
  private:
+  struct Window {
+    ExposedMemory memory;
+    Location where;
+    UseOf<Registration> registration{};
+  };
+  struct Revocation {
+    void* context;
+    UseOf<Registration> registration;
+  };
+
+  // Waits for the GPU's earlier work.
+  Window Prepare(std::span<std::byte> bytes, uint32_t rights);
+  void ServeFromGpu(Channel& channel, const Record& request, const Window& window);
+
   Worker& worker_;
-  std::unordered_map<wire::WindowKey, ExposedMemory, WindowKeyHash> heap_windows_;
-  Slab<void*> revocations_;  // Their contexts.
+  std::unordered_map<wire::WindowKey, Window, WindowKeyHash> own_windows_;
+  Slab<Revocation> revocations_;
 };
 
 }  // namespace wharf::client

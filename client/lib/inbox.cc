@@ -152,6 +152,21 @@ wharf_status_t Inbox::ReceiveClaimed(wharf_message_t id, Destination destination
   return WHARF_PENDING;
 }
 
+void Inbox::DeliverSlowly(Envelope envelope, Bytes data, Destination& destination) {
+  if (destination.borrows) {
+    LendCopy(envelope, data, destination.context);
+  } else if (worker_.connector.StatusOf(envelope.endpoint) == WHARF_OK &&
+             destination.buffer.Poll() == WHARF_PENDING) {
+    worker_.operations.Add(std::make_unique<ReceiveOperation>(worker_, envelope, data))
+        .Match(std::move(destination));
+    worker_.operations.Run();
+  } else if (const wharf_status_t status = destination.buffer.Await(); status != WHARF_OK) {
+    events_.Push(envelope.ToEvent(status, destination.context));
+  } else {
+    Write(envelope, data, destination);
+  }
+}
+
 void Inbox::LendCopy(const Envelope& envelope, Bytes data, void* context) {
   Borrowed borrowed{.loan = {}, .copy = std::make_unique_for_overwrite<std::byte[]>(data.size())};
   CopyBytes(borrowed.copy.get(), data);

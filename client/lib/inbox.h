@@ -90,14 +90,22 @@ class Inbox {
   static constexpr size_t kMaxOverrunBytes = size_t{64} << 20;
 
   void Deliver(const Envelope& envelope, Bytes data, Destination& destination) {
-    if (destination.borrows) [[unlikely]] {
-      LendCopy(envelope, data, destination.context);
-      return;
+    if (destination.borrows || !destination.buffer.is_simple()) [[unlikely]] {
+      DeliverSlowly(envelope, data, destination);
+    } else {
+      Write(envelope, data, destination);
     }
-    const bool fits = data.size() <= destination.buffer.size();
-    destination.buffer.Write(0, fits ? data : data.first(destination.buffer.size()));
-    events_.Add() = envelope.ToEvent(fits ? WHARF_OK : WHARF_ERR_TRUNCATED, destination.context);
   }
+  void Write(const Envelope& envelope, Bytes data, Destination& destination) {
+    const bool fits = data.size() <= destination.buffer.size();
+    wharf_status_t status = fits ? WHARF_OK : WHARF_ERR_TRUNCATED;
+    if (!destination.buffer.Write(0, fits ? data : data.first(destination.buffer.size()))) {
+      status = WHARF_ERR_GPU;
+    }
+    events_.Add() = envelope.ToEvent(status, destination.context);
+  }
+  // By value, so that the fast path need not build the envelope in memory.
+  [[gnu::noinline]] void DeliverSlowly(Envelope envelope, Bytes data, Destination& destination);
   // By value, so that the fast path need not build these in memory.
   wharf_status_t MatchOrPost(Pattern pattern, Destination destination, wharf_status_t ended);
   void LendCopy(const Envelope& envelope, Bytes data, void* context);

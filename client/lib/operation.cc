@@ -107,22 +107,24 @@ std::optional<Operation::Piece> Operation::PieceOf(const Region* region, const s
   return Piece{range, std::move(slot)};
 }
 
-uint64_t Operation::Push(Buffer& source, const Region* region, uint64_t offset, uint64_t length,
-                         const wire::Target& target, bool to_sink) {
+std::optional<Operation::Piece> Operation::OutgoingPiece(const Region* region,
+                                                         const std::byte* data, uint64_t length) {
   if (!CanAsk(Server::kDaemon)) {
-    return 0;
+    return std::nullopt;
   }
-  std::optional<Piece> piece = PieceOf(region, region != nullptr ? source.data() + offset : nullptr,
-                                       length, worker_.outgoing_staging, channel_.outgoing_slots);
-  if (!piece) {
-    return 0;
-  }
-  if (piece->slot) {
-    source.Read(offset, {piece->slot.data(), piece->range.length});
+  std::optional<Piece> piece =
+      PieceOf(region, data, length, worker_.outgoing_staging, channel_.outgoing_slots);
+  if (piece && piece->slot) {
     worker_.bulk_bytes_copied += piece->range.length;
   }
-  Ask({.slot = std::move(piece->slot)}, wire::Push{0, piece->range, target, to_sink});
-  return piece->range.length;
+  return piece;
+}
+
+RegionUse Operation::UseNic(const Location& where, Bytes bytes) {
+  if (!channel_.nic_reads || bytes.size() < kRegisteredBytes) {
+    return nullptr;
+  }
+  return worker_.client.registrations().AcquireFor(WHARF_GPU_NIC, where, bytes);
 }
 
 void Operations::Adopt(std::unique_ptr<Operation> operation) {
@@ -160,6 +162,19 @@ bool Operations::Retry(Operation& operation) {
     Finish(operation);
   }
   return true;
+}
+
+bool Operations::RetryInTurn(List<Operation, InQueue>& queue, uint64_t& turn) {
+  const std::unique_ptr<Operation>* found = all_.Find(turn);
+  Operation* first = queue.front();
+  const bool still_queued = found != nullptr && (*found)->queued_for_ == first->queued_for_;
+  Operation* operation = still_queued ? found->get() : queue.After(*first);
+  if (operation == nullptr) {
+    return false;
+  }
+  const Operation* next = queue.After(*operation);
+  turn = next != nullptr ? next->id_ : 0;
+  return Retry(*operation);
 }
 
 void Operations::Finish(Operation& operation) {

@@ -2,6 +2,7 @@
 #ifndef WHARF_CLIENT_LIB_OPERATION_H_
 #define WHARF_CLIENT_LIB_OPERATION_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -52,6 +53,16 @@ class Operation : public Hook<InEndpoint>,
 
   // The first error is the one that counts.
   void Fail(wharf_status_t status) { status_ = status_ == WHARF_OK ? status : status_; }
+  // Takes the result of a copy, and fails unless it is true.
+  bool Copied(bool succeeded) {
+    Fail(succeeded ? WHARF_OK : WHARF_ERR_GPU);
+    return succeeded;
+  }
+  // Takes the state of EarlierWork, and fails if that has. Returns whether to wait for it.
+  bool Awaits(wharf_status_t earlier_work) {
+    Fail(std::min(earlier_work, WHARF_OK));
+    return earlier_work == WHARF_PENDING;
+  }
   Extension& extension() const;
   bool IsOldest() const { return extension().outbound.front() == this; }
   // Whether the peer can no longer touch a buffer that it was lent.
@@ -74,9 +85,22 @@ class Operation : public Hook<InEndpoint>,
   // else a staging slot's worth. Nothing if there is no slot.
   static std::optional<Piece> PieceOf(const Region* region, const std::byte* data, uint64_t length,
                                       StagingPool& pool, size_t& share);
-  // Has the daemon push as much as it can take now. Returns how much that was.
-  uint64_t Push(Buffer& source, const Region* region, uint64_t offset, uint64_t length,
-                const wire::Target& target, bool to_sink);
+  // Has the daemon push as much as it can take now. Returns how much that was. `data` counts only
+  // in a region; else `stage` fills a slot, and returns whether it could.
+  template <typename Stage>
+  uint64_t Push(const Region* region, const std::byte* data, uint64_t length,
+                const wire::Target& target, bool to_sink, Stage stage) {
+    std::optional<Piece> piece = OutgoingPiece(region, data, length);
+    if (!piece || (piece->slot && !Copied(stage(piece->slot, piece->range.length)))) {
+      return 0;
+    }
+    Ask({.slot = std::move(piece->slot)}, wire::Push{0, piece->range, target, to_sink});
+    return piece->range.length;
+  }
+  // PieceOf(), if the daemon can be asked now.
+  std::optional<Piece> OutgoingPiece(const Region* region, const std::byte* data, uint64_t length);
+  // The registration through which this channel's NIC reaches device memory, or null.
+  RegionUse UseNic(const Location& where, Bytes bytes);
 
   Worker& worker_;
   Channel& channel_;
@@ -126,6 +150,8 @@ class Operations {
   void Run();
   // Steps one that is first in its queue. Returns whether it has left the queue.
   bool Retry(Operation& operation);
+  // The same for one of those behind the first. `turn` is the caller's, and keeps the place.
+  bool RetryInTurn(List<Operation, InQueue>& queue, uint64_t& turn);
   void Answer(const Request& request, const wire::Result& result, Bytes payload);
   // None is left afterwards.
   void EndAllOn(Channel& channel);

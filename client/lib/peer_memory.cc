@@ -1,5 +1,7 @@
 #include "client/lib/peer_memory.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "proto/attach_records.h"
@@ -8,31 +10,52 @@
 
 namespace wharf::client {
 
-PeerMemory::Range PeerMemory::Map(wire::RegionOffset place, uint64_t length) {
+PeerMemory::Range PeerMemory::Map(wire::RegionOffset place, uint64_t length, const Location* gpu) {
   try {
-    return place.region == 0 ? Range() : MapOrThrow(place, length);
+    return place.region == 0 ? Range() : MapOrThrow(place, length, gpu);
   } catch (const Failure&) {
     return {};  // The message can still be streamed.
   }
 }
 
-PeerMemory::Range PeerMemory::MapOrThrow(wire::RegionOffset place, uint64_t length) {
-  auto entry = regions_.find(place.region);
-  if (entry == regions_.end()) {
-    const auto answer =
-        connection_.Call(wire::MapRegion{channel_, place.region}, {.fds_expected = 1});
-    auto mapping = std::make_shared<const Mapping>(MapMemfd(answer.fds[0].get(), Pages::kOnDemand));
-    entry = regions_.emplace(place.region, std::move(mapping)).first;
+PeerMemory::Range PeerMemory::MapOrThrow(wire::RegionOffset place, uint64_t length,
+                                         const Location* gpu) {
+  auto& regions = gpu != nullptr ? gpu_regions_ : host_regions_;
+  auto entry = regions.find(place.region);
+  if (entry == regions.end()) {
+    Range whole = gpu != nullptr ? MapGpuRegion(place.region, *gpu) : MapHostRegion(place.region);
+    entry = regions.emplace(place.region, std::move(whole)).first;
   }
-  const std::span<std::byte> all = entry->second->bytes();
-  if (!Contains(all.size(), place.offset, length)) {
-    throw Failure(WHARF_ERR_OUT_OF_BOUNDS, StatusString(WHARF_ERR_OUT_OF_BOUNDS));
+  const Range& whole = entry->second;
+  if (!whole.mapping || !Contains(whole.bytes.size(), place.offset, length)) {
+    const auto status = whole.mapping ? WHARF_ERR_OUT_OF_BOUNDS : WHARF_ERR_UNSUPPORTED_MEMORY;
+    throw Failure(status, StatusString(status));
   }
-  return {entry->second, all.subspan(place.offset, length)};
+  return {whole.mapping, whole.bytes.subspan(place.offset, length)};
+}
+
+PeerMemory::Range PeerMemory::MapHostRegion(uint64_t region) {
+  const auto answer = connection_.Call(wire::MapRegion{channel_, region}, {.fds_expected = 1});
+  auto mapping = std::make_shared<const Mapping>(MapMemfd(answer.fds[0].get(), Pages::kOnDemand));
+  return {mapping, mapping->bytes()};
+}
+
+PeerMemory::Range PeerMemory::MapGpuRegion(uint64_t region, const Location& gpu) {
+  const wire::GpuPages pages = connection_.Call(wire::MapGpuRegion{channel_, region}).body;
+  if (pages.process == static_cast<uint32_t>(getpid())) {
+    auto* const start = reinterpret_cast<std::byte*>(pages.address);
+    return {GpuHold(GpuHold(), start), {start, pages.length}};  // It owns nothing.
+  }
+  try {
+    const GpuHold opened = gpu.driver->Open(gpu, pages.ticket);
+    return {opened, {opened.get() - pages.ticket_offset, pages.length}};
+  } catch (const Failure&) {
+    return {};  // Two GPUs may have no path between them.
+  }
 }
 
 void PeerMemory::Forget(uint64_t region) {
-  if (regions_.erase(region) != 0) {
+  if (host_regions_.erase(region) + gpu_regions_.erase(region) != 0) {
     windows_.clear();
   }
 }
@@ -49,11 +72,13 @@ void PeerMemory::ForgetRevoked(uint64_t revocations) {
   }
 }
 
-wharf_status_t PeerMemory::MapWindow(const wire::WindowKey& key) {
+wharf_status_t PeerMemory::MapWindow(const wire::WindowKey& key, const Location* gpu) {
   try {
-    const auto [range, rights] = connection_.Call(wire::MapWindow{channel_, key}).body;
-    const Range mapped = MapOrThrow({range.region, range.offset}, range.length);
-    windows_[key] = {mapped.bytes, static_cast<uint32_t>(rights)};
+    const auto [range, rights, on_gpu] = connection_.Call(wire::MapWindow{channel_, key}).body;
+    // Asked for as a host region, a GPU's is refused.
+    const Range mapped =
+        MapOrThrow({range.region, range.offset}, range.length, on_gpu != 0 ? gpu : nullptr);
+    windows_[key] = {mapped.bytes, rights, on_gpu != 0};
     return WHARF_OK;
   } catch (const Failure& failure) {
     return failure.status();

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "client/lib/connection.h"
+#include "client/lib/gpu.h"
 #include "proto/peer_records.h"
 #include "proto/segments.h"
 #include "transport/os/mapping.h"
@@ -23,21 +24,23 @@ struct WindowKeyHash {
 class PeerMemory {
  public:
   struct Range {
-    std::shared_ptr<const Mapping> mapping;  // Null if the bytes cannot be mapped.
+    std::shared_ptr<const void> mapping;  // Null if the bytes cannot be mapped.
     std::span<std::byte> bytes;
   };
 
   PeerMemory(Connection& connection, WorkerSegment& segment, ChannelId channel)
       : connection_(connection), segment_(segment), channel_(channel) {}
 
-  Range Map(wire::RegionOffset place, uint64_t length);
+  // `gpu` is null for a host region. For a GPU's, it is the device memory on this side.
+  Range Map(wire::RegionOffset place, uint64_t length, const Location* gpu = nullptr);
   void Forget(uint64_t region);
   // Without a daemon, nobody could revoke them.
   void ForgetWindows() { windows_.clear(); }
 
   // Returns `access(memory)`, or why the window cannot be reached. A revocation waits for it.
+  // Without `gpu`, as in Map(), a window on a GPU cannot.
   template <typename Access>
-  wharf_status_t WithWindow(const wire::WindowKey& key, Access access) {
+  wharf_status_t WithWindow(const wire::WindowKey& key, const Location* gpu, Access access) {
     for (;;) {
       // Sequentially consistent: see WorkerSegment::mapped_accesses.
       const uint64_t odd = segment_.mapped_accesses.load(std::memory_order_relaxed) + 1;
@@ -46,7 +49,7 @@ class PeerMemory {
       wharf_status_t status = memory != nullptr ? access(*memory) : WHARF_OK;
       segment_.mapped_accesses.store(odd + 1, std::memory_order_release);
       if (memory == nullptr) {
-        status = MapWindow(key);
+        status = MapWindow(key, gpu);
       }
       if (memory != nullptr || status != WHARF_OK) {
         return status;
@@ -63,14 +66,17 @@ class PeerMemory {
     return entry == windows_.end() ? nullptr : &entry->second;
   }
   void ForgetRevoked(uint64_t revocations);
-  wharf_status_t MapWindow(const wire::WindowKey& key);
-  // Throws Failure.
-  Range MapOrThrow(wire::RegionOffset place, uint64_t length);
+  wharf_status_t MapWindow(const wire::WindowKey& key, const Location* gpu);
+  // These throw Failure.
+  Range MapOrThrow(wire::RegionOffset place, uint64_t length, const Location* gpu);
+  Range MapHostRegion(uint64_t region);
+  Range MapGpuRegion(uint64_t region, const Location& gpu);
 
   Connection& connection_;
   WorkerSegment& segment_;
   ChannelId channel_;
-  std::unordered_map<uint64_t, std::shared_ptr<const Mapping>> regions_;
+  std::unordered_map<uint64_t, Range> host_regions_;
+  std::unordered_map<uint64_t, Range> gpu_regions_;  // Also those that this GPU cannot reach.
   std::unordered_map<wire::WindowKey, ExposedMemory, WindowKeyHash> windows_;
   uint64_t revocations_seen_ = 0;
 };

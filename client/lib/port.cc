@@ -247,6 +247,8 @@ bool DaemonPort::Poll() {
   }
   if (record.type() == RecordType::kCredit) {
     channel->AddRelayCredit(record.As<wire::Credit>().bytes);
+  } else if (record.type() == RecordType::kLaneChanged) {
+    channel->nic_reads = record.As<wire::LaneChanged>().nic_reads != 0;
   } else if (record.type() == RecordType::kResult) {
     OnResult(worker_, *channel, record, Server::kDaemon);
   } else {

@@ -22,6 +22,12 @@ ReceiveOperation::ReceiveOperation(Worker& worker, const Envelope& envelope,
       envelope_(envelope),
       announce_(announce) {}
 
+ReceiveOperation::ReceiveOperation(Worker& worker, const Envelope& envelope, Bytes data)
+    : ReceiveOperation(worker, envelope, wire::Announce{}) {
+  arrived_inline_.emplace(data.begin(), data.end());
+  released_ = true;
+}
+
 void ReceiveOperation::Match(Destination destination) {
   message_ = nullptr;
   context_ = destination.context;
@@ -51,12 +57,37 @@ void ReceiveOperation::OnChunk(Worker& worker, Channel& channel, const Record& r
   if (auto* receive = worker.operations.Find<ReceiveOperation>(chunk.receive, channel)) {
     Require(receive->streamed_ && Contains(receive->wanted_, chunk.offset, data.size()),
             "a chunk was not asked for");
-    receive->destination_->buffer.Write(chunk.offset, data);
+    receive->TakeChunk(chunk.offset, data);
     worker.bulk_bytes_copied += data.size();
     receive->arrived_ += data.size();
-    if (receive->arrived_ >= receive->wanted_) {
+    if (receive->arrived_ >= receive->wanted_ || receive->status_ != WHARF_OK) {
       receive->Wake();
     }
+  }
+}
+
+void ReceiveOperation::TakeChunk(uint64_t offset, Bytes data) {
+  Buffer& buffer = destination_->buffer;
+  if (gathered_ && (offset != gathered_offset_ + gathered_bytes_ ||
+                    gathered_bytes_ + data.size() > kStagingSlotBytes)) {
+    WriteGathered();
+  }
+  if (!gathered_ && buffer.gpu().on_gpu()) {
+    gathered_ = worker_.sink_staging.Take(channel_.stream_slots);
+    gathered_offset_ = offset;
+    gathered_bytes_ = 0;
+  }
+  if (gathered_) {
+    CopyBytes(gathered_.DataFor(buffer.gpu()) + gathered_bytes_, data);
+    gathered_bytes_ += data.size();
+  } else {
+    Copied(buffer.Write(offset, data));
+  }
+}
+
+void ReceiveOperation::WriteGathered() {
+  if (const StagingPool::Slot slot = std::move(gathered_)) {
+    Copied(destination_->buffer.Write(gathered_offset_, {slot.data(), gathered_bytes_}));
   }
 }
 
@@ -77,8 +108,11 @@ void ReceiveOperation::OnWritten(Worker& worker, Channel& channel, const wire::W
 
 bool ReceiveOperation::OnAnswer(const Request& request, Bytes /*payload*/) {
   if (request.slot) {
-    destination_->buffer.Write(request.offset, {request.slot.data(), request.length});
+    Buffer& buffer = destination_->buffer;
+    Copied(buffer.Write(request.offset, {request.slot.DataFor(buffer.gpu()), request.length}));
     worker_.bulk_bytes_copied += request.length;
+  } else if (!destination_->buffer.is_simple()) {
+    worker_.copier.gpu_bytes_nic += request.length;
   }
   arrived_ += request.length;
   return true;
@@ -88,10 +122,18 @@ Operation::Outcome ReceiveOperation::Step() {
   if (!destination_ && ending_ == WHARF_OK && status_ == WHARF_OK) {
     return State::kWaiting;
   }
-  if (destination_ && !begun_ && ending_ == WHARF_OK) {
-    Begin();
+  if (destination_ && !begun_ && status_ == WHARF_OK && (ending_ == WHARF_OK || arrived_inline_)) {
+    if (AwaitsGpu()) {
+      return Obstacle::kGpu;
+    }
+    if (status_ == WHARF_OK) {
+      Begin();
+    }
   }
   const auto complete = [this] { return begun_ && arrived_ >= wanted_; };
+  if (complete()) {
+    WriteGathered();
+  }
   if (!complete() && ending_ != WHARF_OK) {
     // Sinks that are already full still report so, and then nothing is missing after all.
     const bool may_complete = granted_ == wanted_ && !sinks_.empty() && AwaitsAnswers();
@@ -112,8 +154,18 @@ Operation::Outcome ReceiveOperation::Step() {
   return finished && !sender_may_write && !AwaitsAnswers() ? State::kDone : State::kWaiting;
 }
 
+bool ReceiveOperation::AwaitsGpu() {
+  // No operation outlasts its channel, but a message that has arrived must not be lost with it.
+  return Awaits(peer_is_gone() ? destination_->buffer.Await() : destination_->buffer.Poll());
+}
+
 void ReceiveOperation::Begin() {
   begun_ = true;
+  if (arrived_inline_) {
+    wanted_ = granted_ = arrived_ = std::min(arrived_inline_->size(), destination_->buffer.size());
+    Copied(destination_->buffer.Write(0, Bytes(*arrived_inline_).first(wanted_)));
+    return;
+  }
   PeerMemory* peer = channel_.peer_memory();
   const PeerMemory::Range source = peer != nullptr && !discarded_
                                        ? peer->Map(announce_.source, announce_.length)
@@ -124,9 +176,8 @@ void ReceiveOperation::Begin() {
       return;
     }
   }
-  const Buffer& buffer = destination_->buffer;
-  wanted_ = std::min<uint64_t>(announce_.length, buffer.size());
-  region_ = Use(worker_.regions.Find(buffer.data(), wanted_));
+  wanted_ = std::min<uint64_t>(announce_.length, destination_->buffer.size());
+  UseRegion();
   if (wanted_ == 0) {
     Release(WHARF_OK);
   } else if (source.mapping) {
@@ -134,6 +185,23 @@ void ReceiveOperation::Begin() {
   } else if (channel_.direct() != nullptr || announce_.can_push == 0 ||
              !(region_ || (wanted_ >= kStagedBytes && worker_.sink_staging.Prepare()))) {
     GrantRest(0, /*last=*/may_release_early());
+  }
+}
+
+void ReceiveOperation::UseRegion() {
+  const Buffer::Part* device = destination_->buffer.device_part();
+  if (device == nullptr) {
+    start_ = destination_->buffer.data();
+    region_ = Use(worker_.locator.FindRegion(start_, wanted_));
+    return;
+  }
+  start_ = device->bytes.data();
+  const Bytes bytes(start_, wanted_);
+  if (channel_.peer_memory() == nullptr) {
+    region_ = announce_.can_push != 0 ? UseNic(device->where, bytes) : nullptr;
+  } else if (announce_.can_write_gpu != 0 && announce_.source.region == 0 &&
+             wanted_ >= kRegisteredBytes) {
+    region_ = worker_.client.registrations().AcquireFor(WHARF_GPU_IPC, device->where, bytes);
   }
 }
 
@@ -164,10 +232,10 @@ void ReceiveOperation::ReadMapped(const PeerMemory::Range& source) {
   }
   granted_ = wanted_;
   if (channel_.direct()->CopyUnlessGone(
-          [&] { destination_->buffer.Write(0, source.bytes.first(own_part)); })) {
+          [&] { Copied(destination_->buffer.Write(0, source.bytes.first(own_part))); })) {
     arrived_ += own_part;
     worker_.bulk_bytes_copied += own_part;
-    Release(WHARF_OK);
+    Release(status_);
   } else {
     Fail(WHARF_ERR_PEER_EXITED);
   }
@@ -178,8 +246,9 @@ void ReceiveOperation::GrantRest(uint64_t offset, bool last) {
   wire::Grant grant{announce_.send,        id(), offset, wanted_ - offset,
                     wire::Method::kStream, last, 0,      {}};
   if (region_ && channel_.peer_memory() != nullptr) {
-    const wire::LocalRange range = region_->RangeOf(destination_->buffer.data() + offset, 0);
-    grant.method = wire::Method::kWrite;
+    const wire::LocalRange range = region_->RangeOf(start_ + offset, 0);
+    grant.method =
+        destination_->buffer.is_simple() ? wire::Method::kWrite : wire::Method::kWriteGpu;
     grant.destination = {range.region, range.offset};
     lent_ = true;
   }
@@ -194,8 +263,8 @@ bool ReceiveOperation::GrantSinks() {
   while (granted_ < wanted_) {
     std::optional<Piece> piece;
     if (channel_.asked(Server::kDaemon) < kMaxSinks && CanAsk(Server::kDaemon)) {
-      piece = PieceOf(region_.get(), region_ ? destination_->buffer.data() + granted_ : nullptr,
-                      wanted_ - granted_, worker_.sink_staging, channel_.sink_slots);
+      piece = PieceOf(region_.get(), region_ ? start_ + granted_ : nullptr, wanted_ - granted_,
+                      worker_.sink_staging, channel_.sink_slots);
       // Other senders hold every slot, and may be paused.
       if (!piece && channel_.sink_slots == 0) {
         GrantRest(granted_, /*last=*/may_release_early());

@@ -22,6 +22,8 @@ class ReceiveOperation final : public Operation {
   static void OnWritten(Worker& worker, Channel& channel, const wire::Written& written);
 
   ReceiveOperation(Worker& worker, const Envelope& envelope, const wire::Announce& announce);
+  // Of an inline message whose buffer a GPU is still using.
+  ReceiveOperation(Worker& worker, const Envelope& envelope, Bytes data);
 
   // It waits in the inbox as this message.
   void StandFor(Message& message) { message_ = &message; }
@@ -39,7 +41,12 @@ class ReceiveOperation final : public Operation {
   void Report() override;
 
   bool may_release_early() const { return announce_.confirm == wire::Confirm::kNothing; }
+  // Whether the buffer is still the GPU's.
+  bool AwaitsGpu();
   void Begin();
+  void UseRegion();
+  void TakeChunk(uint64_t offset, Bytes data);
+  void WriteGathered();
   void BeginBorrowing(const PeerMemory::Range& source);
   void ReadMapped(const PeerMemory::Range& source);
   void GrantRest(uint64_t offset, bool last);
@@ -53,7 +60,13 @@ class ReceiveOperation final : public Operation {
   std::optional<Destination> destination_;  // Set once matched.
   bool discarded_ = false;
   bool begun_ = false;
+  std::byte* start_ = nullptr;  // Of the buffer, if it is in a region.
   RegionUse region_;
+  std::optional<std::vector<std::byte>> arrived_inline_;
+  // Chunks on their way to a GPU, which takes them faster together.
+  StagingPool::Slot gathered_;
+  uint64_t gathered_offset_ = 0;
+  size_t gathered_bytes_ = 0;
   std::optional<Borrowed> borrowed_;
 
   uint64_t wanted_ = 0;

@@ -4,11 +4,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <span>
-#include <vector>
 
 #include "client/lib/connection.h"
 #include "proto/daemon_records.h"
@@ -16,67 +13,40 @@
 
 namespace wharf::client {
 
+// Memory that the daemon knows by an id.
 struct Region {
-  // Seals, fills and maps the memfd, and gives it to the daemon. Throws Failure.
-  Region(Connection& connection, int memfd);
-
   wire::LocalRange RangeOf(const std::byte* start, size_t length) const {
-    return {id, static_cast<uint64_t>(start - mapping.bytes().data()), length};
+    return {id, static_cast<uint64_t>(start - bytes.data()), length};
   }
 
-  Mapping mapping;
+  std::span<std::byte> bytes;
   uint64_t id = 0;
   std::atomic<uint32_t> uses = 0;
 };
 
+struct HostRegion : Region {
+  // Seals, fills and maps the memfd, and gives it to the daemon. Throws Failure.
+  HostRegion(Connection& connection, int memfd);
+
+  Mapping mapping;
+};
+
 struct EndRegionUse {
-  // Acquired by RegionTable::Remove().
+  // Acquired by whoever would remove the region.
   void operator()(Region* region) const { region->uses.fetch_sub(1, std::memory_order_release); }
 };
 // Keeps a region from being freed.
-using RegionUse = std::unique_ptr<Region, EndRegionUse>;
+template <typename Kind>
+using UseOf = std::unique_ptr<Kind, EndRegionUse>;
+using RegionUse = UseOf<Region>;
 
-inline RegionUse Use(Region* region) {
+template <typename Kind>
+UseOf<Kind> Use(Kind* region) {
   if (region != nullptr) {
     region->uses.fetch_add(1, std::memory_order_relaxed);
   }
-  return RegionUse(region);
+  return UseOf<Kind>(region);
 }
-
-// A client's regions, by address. Safe from any thread.
-class RegionTable {
- public:
-  void Add(Region& region);
-  // False if it is in use.
-  bool Remove(Region& region);
-
- private:
-  friend class RegionIndex;
-
-  std::mutex mutex_;
-  std::map<const std::byte*, Region*> regions_;
-  std::atomic<uint64_t> version_ = 0;
-};
-
-// One worker's copy of the table. It takes the lock only after a region has come or gone.
-class RegionIndex {
- public:
-  explicit RegionIndex(RegionTable& table) : table_(table) {}
-
-  // The region that holds all these bytes, or null.
-  Region* Find(const std::byte* start, size_t length);
-
- private:
-  struct Entry {
-    uintptr_t start;
-    size_t size;
-    Region* region;
-  };
-
-  RegionTable& table_;
-  uint64_t version_ = 0;
-  std::vector<Entry> entries_;
-};
 
 }  // namespace wharf::client
 

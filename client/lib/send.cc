@@ -12,8 +12,14 @@ namespace wharf::client {
 SendOperation::SendOperation(Worker& worker, wharf_endpoint_t endpoint, Buffer data, void* context)
     : Operation(worker, endpoint, Direction::kOutbound, kEventType, context),
       data_(std::move(data)),
-      region_(Use(worker.regions.Find(data_.data(), data_.size()))) {
+      start_(data_.data()),
+      region_(Use(worker.locator.FindRegion(start_, data_.size()))) {
   lent_ = region_ && channel_.peer_memory() != nullptr;
+  // Device memory is never lent: only this side knows when its kernels are done.
+  if (const Buffer::Part* device = data_.device_part()) {
+    start_ = device->bytes.data();
+    region_ = UseNic(device->where, device->bytes);
+  }
   can_push_ = channel_.direct() == nullptr &&
               (region_ || (data_.size() >= kStagedBytes && worker.outgoing_staging.Prepare()));
 }
@@ -35,12 +41,17 @@ wharf_status_t SendOperation::Start(Worker& worker, wharf_endpoint_t id, Endpoin
   if (record == nullptr) {
     return channel.Block(id, Channel::Shortage::kRoom, length);
   }
+  if (carries_data &&
+      (data.Await() != WHARF_OK || !data.Read(0, {record + kOverhead, data.size()}))) {
+    return WHARF_ERR_GPU;
+  }
   SendOperation& send =
       worker.operations.Add(std::make_unique<SendOperation>(worker, id, std::move(data), context));
   wire::Announce announce{
       .endpoint = endpoint.peer_index,
       .has_immediate = immediate.has_value(),
       .can_push = send.can_push_,
+      .can_write_gpu = send.data_.device_part() != nullptr,
       .confirm = confirm,
       .tag = tag,
       .immediate = immediate.value_or(0),
@@ -49,7 +60,6 @@ wharf_status_t SendOperation::Start(Worker& worker, wharf_endpoint_t id, Endpoin
       .source = {},
   };
   if (carries_data) {
-    send.data_.Read(0, {record + kOverhead, send.data_.size()});
     send.lent_ = false;
     send.had_effect_ = true;
   } else if (send.lent_) {
@@ -70,7 +80,8 @@ void SendOperation::OnGrant(Worker& worker, Channel& channel, const wire::Grant&
   }
   Require(!send->released_ && send->grants_.size() < wire::kMaxRequests && grant.length != 0 &&
               Contains(send->data_.size(), grant.offset, grant.length) &&
-              (grant.method != wire::Method::kPush || send->can_push_),
+              (grant.method != wire::Method::kPush || send->can_push_) &&
+              (grant.method != wire::Method::kWriteGpu || send->data_.device_part() != nullptr),
           "a grant does not fit its message");
   send->grants_.push_back(grant);
   send->receive_ = grant.receive;
@@ -95,11 +106,15 @@ Operation::Outcome SendOperation::Step() {
     had_effect_ |= lent_ || data_.size() == 0;  // Neither needs a grant.
     Fail(ending_);
   }
+  if (status_ == WHARF_OK && !grants_.empty() && Awaits(data_.Poll())) {
+    return Obstacle::kGpu;
+  }
   while (status_ == WHARF_OK && !grants_.empty()) {
     const wire::Grant& grant = grants_.front();
     const bool by_daemon = grant.method == wire::Method::kPush;
     had_effect_ = true;
-    if (by_daemon ? PushToSink(grant) : WriteMapped(grant) || Stream(grant)) {
+    if (by_daemon ? PushToSink(grant)
+                  : WriteMapped(grant) || (status_ == WHARF_OK && Stream(grant))) {
       grants_.erase(grants_.begin());
       served_ = 0;
     } else if (status_ == WHARF_OK) {
@@ -129,8 +144,9 @@ bool SendOperation::Stream(const wire::Grant& grant) {
     if (length == kMaxPayloadBytes && data_.data() != nullptr) {
       const Bytes payload(data_.data() + chunk.offset, length);
       channel_.filler.Copy(record + kOverhead, payload.first<kMaxPayloadBytes>());
-    } else {
-      data_.Read(chunk.offset, {record + kOverhead, length});
+    } else if (!Copied(ReadChunk(chunk.offset, {record + kOverhead, length},
+                                 grant.offset + grant.length))) {
+      return false;
     }
     channel_.Publish(RecordType::kChunk, kOverhead + length);
     served_ += length;
@@ -139,10 +155,36 @@ bool SendOperation::Stream(const wire::Grant& grant) {
   return true;
 }
 
+bool SendOperation::ReadChunk(uint64_t offset, std::span<std::byte> payload, uint64_t grant_end) {
+  static_assert(kStagingSlotBytes % kMaxPayloadBytes == 0);
+  const Location gpu = data_.gpu();
+  if (gpu.on_gpu() && !ahead_ && (ahead_ = worker_.outgoing_staging.Take(channel_.stream_slots))) {
+    const std::span slot(ahead_.DataFor(gpu), std::min(grant_end - offset, kStagingSlotBytes));
+    if (!data_.Read(offset, slot)) {
+      return false;
+    }
+    read_ahead_ = slot;
+  }
+  if (!ahead_) {
+    return data_.Read(offset, payload);
+  }
+  CopyBytes(payload.data(), read_ahead_.first(payload.size()));
+  read_ahead_ = read_ahead_.subspan(payload.size());
+  if (read_ahead_.empty()) {
+    ahead_ = {};
+  }
+  return true;
+}
+
 bool SendOperation::PushToSink(const wire::Grant& grant) {
   while (served_ < grant.length) {
-    const uint64_t pushed = Push(data_, region_.get(), grant.offset + served_,
-                                 grant.length - served_, {{grant.sink, 0}, served_}, true);
+    const uint64_t offset = grant.offset + served_;
+    const uint64_t pushed =
+        Push(region_.get(), region_ ? start_ + offset : nullptr, grant.length - served_,
+             {{grant.sink, 0}, served_}, true, [&](const StagingPool::Slot& slot, size_t length) {
+               return data_.Read(offset, {slot.DataFor(data_.gpu()), length});
+             });
+    worker_.copier.gpu_bytes_nic += region_ && !data_.is_simple() ? pushed : 0;
     if (pushed == 0) {
       return false;
     }
@@ -152,17 +194,21 @@ bool SendOperation::PushToSink(const wire::Grant& grant) {
 }
 
 bool SendOperation::WriteMapped(const wire::Grant& grant) {
+  const bool to_gpu = grant.method == wire::Method::kWriteGpu;
   // Written must reach the ring before the send completes, so find room for it first.
-  if (grant.method != wire::Method::kWrite || served_ != 0 || channel_.peer_memory() == nullptr ||
+  if ((grant.method != wire::Method::kWrite && !to_gpu) || served_ != 0 ||
+      channel_.peer_memory() == nullptr ||
       channel_.Reserve(sizeof(RecordHeader) + sizeof(wire::Written)) == nullptr) {
     return false;
   }
-  const PeerMemory::Range into = channel_.peer_memory()->Map(grant.destination, grant.length);
+  const PeerMemory::Range into = channel_.peer_memory()->Map(
+      grant.destination, grant.length, to_gpu ? &data_.device_part()->where : nullptr);
   if (!into.mapping ||
-      !channel_.direct()->CopyUnlessGone([&] { data_.Read(grant.offset, into.bytes); })) {
+      !channel_.direct()->CopyUnlessGone([&] { Copied(data_.Read(grant.offset, into.bytes)); }) ||
+      status_ != WHARF_OK) {
     return false;
   }
-  worker_.bulk_bytes_copied += grant.length;
+  (to_gpu ? worker_.copier.gpu_bytes_ipc : worker_.bulk_bytes_copied) += grant.length;
   channel_.Send(wire::Written{grant.receive, grant.length, WHARF_OK});
   return true;
 }

@@ -79,8 +79,14 @@ class SendOperation final : public Operation {
   bool PushToSink(const wire::Grant& grant);
   bool WriteMapped(const wire::Grant& grant);
 
+  // Fills a chunk's payload, from a slot that is read ahead if the data is on a GPU.
+  bool ReadChunk(uint64_t offset, std::span<std::byte> payload, uint64_t grant_end);
+
   Buffer data_;
+  const std::byte* start_;  // If it is in one piece.
   RegionUse region_;
+  StagingPool::Slot ahead_;
+  Bytes read_ahead_;  // What is left of it.
   bool can_push_ = false;
   bool lent_ = false;      // The receiver may read the buffer until it releases it.
   bool released_ = false;  // The receiver asks for no more.

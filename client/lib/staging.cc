@@ -37,6 +37,13 @@ StagingPool::Slot::~Slot() {
   }
 }
 
+std::byte* StagingPool::Slot::DataFor(const Location& other_side) const {
+  if (other_side.on_gpu() && !place_.region->pin) {
+    place_.region->pin = other_side.driver->Pin(other_side, place_.region->bytes);
+  }
+  return place_.data;
+}
+
 StagingPool::Slot StagingPool::Take(size_t& share) {
   Slot slot;
   const size_t taken = regions_.size() * kSlotsPerRegion - free_.size();
@@ -57,21 +64,21 @@ bool StagingPool::Grow() {
   free_.reserve(kMaxRegions * kSlotsPerRegion);
   try {
     const Fd memfd = CreateMemfd("wharf-staging", kSlotsPerRegion * kStagingSlotBytes);
-    regions_.push_back(std::make_unique<Region>(connection_, memfd.get()));
+    regions_.push_back(std::make_unique<Backing>(connection_, memfd.get()));
   } catch (const Failure&) {
     // Callers make do with the slots that there are, or with rings.
     grow_again_at_ = CoarseNow() + kPauseAfterRefusal;
     return false;
   }
-  const Region& region = *regions_.back();
+  Backing& region = *regions_.back();
   for (size_t slot = 0; slot < kSlotsPerRegion; ++slot) {
-    free_.push_back({&region, &region.mapping.bytes()[slot * kStagingSlotBytes]});
+    free_.push_back({&region, &region.bytes[slot * kStagingSlotBytes]});
   }
   return true;
 }
 
 void StagingPool::RemoveRegions() {
-  for (const std::unique_ptr<Region>& region : regions_) {
+  for (const std::unique_ptr<Backing>& region : regions_) {
     connection_.Tell(wire::RemoveRegion{region->id});
   }
 }

@@ -3,20 +3,27 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "client/lib/connection.h"
+#include "client/lib/gpu.h"
 #include "client/lib/region.h"
 #include "transport/os/clock.h"
 
 namespace wharf::client {
 
-// Slots of region memory through which heap memory reaches the daemon and the NIC. The pool starts
-// empty and grows on demand, to a bound.
+// Slots of region memory through which other memory reaches the daemon and the NIC. The pool
+// starts empty and grows on demand, to a bound.
 class StagingPool {
  public:
+  struct Backing : HostRegion {
+    using HostRegion::HostRegion;
+
+    std::optional<GpuHold> pin;  // Tried when a GPU first uses it.
+  };
   struct Place {
-    const Region* region;
+    Backing* region;
     std::byte* data;
   };
 
@@ -30,6 +37,8 @@ class StagingPool {
 
     explicit operator bool() const { return pool_ != nullptr; }
     std::byte* data() const { return place_.data; }
+    // The same, for a copy from or to there.
+    std::byte* DataFor(const Location& other_side) const;
     wire::LocalRange First(size_t length) const { return place_.region->RangeOf(data(), length); }
 
    private:
@@ -53,7 +62,7 @@ class StagingPool {
   bool Grow();
 
   Connection& connection_;
-  std::vector<std::unique_ptr<Region>> regions_;
+  std::vector<std::unique_ptr<Backing>> regions_;
   std::vector<Place> free_;
   TimePoint grow_again_at_;
 };

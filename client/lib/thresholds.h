@@ -15,6 +15,9 @@ inline constexpr size_t kSplitCopyBytes = size_t{64} << 10;
 // From here on, heap memory crosses to another node through a staging region, not through rings.
 inline constexpr size_t kStagedBytes = size_t{64} << 10;
 
+// From here on, device memory is registered, so that a NIC or a peer's GPU can reach it.
+inline constexpr size_t kRegisteredBytes = size_t{4} << 10;
+
 // Staged memory moves in pieces of this size.
 inline constexpr size_t kStagingSlotBytes = size_t{256} << 10;
 

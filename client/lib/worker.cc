@@ -3,6 +3,7 @@
 #include <sys/timerfd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "proto/address.h"
@@ -14,6 +15,8 @@ namespace {
 // A system call every so many polls finds the parked rings that have woken.
 constexpr uint32_t kPollsPerCheck = 64;
 constexpr uint32_t kTurnsPerClockReading = 32;
+// A GPU signals no descriptor, so a sleeper looks this often while operations wait for one.
+constexpr Duration kGpuPollPause = std::chrono::microseconds(100);
 
 }  // namespace
 
@@ -37,6 +40,7 @@ Worker::Worker(Client& client, WorkerAttachment attachment, const WorkerOptions&
 // NOLINTNEXTLINE(bugprone-exception-escape): it parses only records that it wrote itself.
 Worker::~Worker() {
   connector.UnlistenAll();
+  exports.WithdrawFromDaemon();
   outgoing_staging.RemoveRegions();
   sink_staging.RemoveRegions();
 
@@ -79,6 +83,14 @@ void Worker::CheckDescriptors(TimePoint now) {
   loop.Dispatch();
   duplexes.ParkIdle(Clock::now());
   channels.Sweep();
+  if (const TimePoint due = client.registrations().NextRelease(registration_idle());
+      due != TimePoint::max() && Clock::now() >= due) {
+    client.registrations().ReleaseIdle(registration_idle());
+  }
+}
+
+Duration Worker::registration_idle() const {
+  return std::chrono::milliseconds(segment().registration_idle_ms.load(std::memory_order_relaxed));
 }
 
 bool Worker::PumpStalled() {
@@ -132,7 +144,18 @@ std::optional<TimePoint> Worker::Arm() {
   if (events.has_waiting() || (!stalled_channels.empty() && PumpStalled())) {
     return std::nullopt;
   }
-  return duplexes.Arm();
+  // Progress looks at registrations once a clock tick, so a sleep of less than that is of no use.
+  TimePoint by = client.registrations().NextRelease(registration_idle());
+  by = by == TimePoint::max() ? by : std::max(by, Clock::now() + std::chrono::milliseconds(1));
+  for (Channel* channel = stalled_channels.front(); channel != nullptr;
+       channel = stalled_channels.After(*channel)) {
+    if (channel->awaits_gpu()) {
+      by = Clock::now() + kGpuPollPause;
+      break;
+    }
+  }
+  const std::optional<TimePoint> look_again = duplexes.Arm();
+  return look_again ? std::optional(std::min(*look_again, by)) : std::nullopt;
 }
 
 void Worker::Sleep(TimePoint deadline) {

@@ -10,10 +10,12 @@
 #include "client/lib/channel_table.h"
 #include "client/lib/client.h"
 #include "client/lib/connector.h"
+#include "client/lib/copier.h"
 #include "client/lib/endpoint_table.h"
 #include "client/lib/event_queue.h"
 #include "client/lib/exports.h"
 #include "client/lib/inbox.h"
+#include "client/lib/locator.h"
 #include "client/lib/operation.h"
 #include "client/lib/port.h"
 #include "client/lib/staging.h"
@@ -52,7 +54,8 @@ struct Worker {
   DuplexSet duplexes{loop};
   DaemonPort daemon;
   EventQueue events;
-  RegionIndex regions{client.regions()};
+  Locator locator{client.gpu_driver(), client.ranges(), segment().memory_cache_is_off};
+  Copier copier;
   // Two pools, since sinks wait on senders, which must be able to stage whatever happens.
   StagingPool outgoing_staging{connection};
   StagingPool sink_staging{connection};
@@ -65,6 +68,7 @@ struct Worker {
   Inbox inbox;
   Operations operations{*this};
   uint64_t bulk_bytes_copied = 0;
+  std::string why_staged;  // Of the last wharf_memory_query().
 
  private:
   // Keeps a descriptor of the worker's own from staying readable.
@@ -75,6 +79,7 @@ struct Worker {
 
   int Poll(std::span<wharf_event_t> output, TimePoint now);
   void CheckDescriptors(TimePoint now);
+  Duration registration_idle() const;
   bool PumpStalled();
   std::optional<TimePoint> Arm();
   void Sleep(TimePoint deadline);

@@ -13,6 +13,13 @@ wharf_library(
 )
 
 wharf_library(
+    name = "cuda_device",
+    srcs = ["common/cuda_device.cc"],
+    hdrs = ["common/cuda_device.h"],
+    deps = ["//client/lib:cuda_api"],
+)
+
+wharf_library(
     name = "command_line",
     hdrs = ["common/command_line.h"],
     deps = [
@@ -41,6 +48,7 @@ wharf_library(
     hdrs = glob(["perf/*.h"]),
     linkopts = ["-pthread"],
     deps = [
+        ":cuda_device",
         ":failure",
         "//client:wharf",
     ],

@@ -72,6 +72,9 @@ Policy ToEnginePolicy(const v1::Policy& policy) {
   result.peer_timeout = ToChrono(complete.peer().timeout());
   result.engine_spin = ToChrono(complete.engine().spin());
   result.client_spin = ToChrono(complete.client().spin());
+  result.memory_type_cache = complete.memory().type_cache() == "on";
+  result.registration_idle = std::chrono::duration_cast<std::chrono::milliseconds>(
+      ToChrono(complete.memory().registration_idle()));
   return result;
 }
 

@@ -258,6 +258,13 @@ std::optional<Problem> Validate(const v1::Policy& policy) {
   }
   check.Between({"engine", "spin"}, policy.engine().spin(), absl::ZeroDuration(), absl::Hours(24));
   check.Between({"client", "spin"}, policy.client().spin(), absl::ZeroDuration(), absl::Hours(24));
+  if (policy.memory().has_type_cache()) {
+    check.OneOf({"memory", "type_cache"}, policy.memory().type_cache(), {"on", "off"});
+  }
+  if (policy.memory().has_registration_idle()) {
+    check.Between({"memory", "registration_idle"}, policy.memory().registration_idle(),
+                  absl::Milliseconds(10), absl::Hours(24));
+  }
   if (policy.log().has_level()) {
     check.OneOf({"log", "level"}, policy.log().level(),
                 {"trace", "debug", "info", "warning", "error", "off"});
@@ -299,6 +306,8 @@ const Settings& DefaultPolicy() {
       {{"peer", "timeout"}, "10s"},
       {{"engine", "spin"}, "200us"},
       {{"client", "spin"}, "50us"},
+      {{"memory", "type_cache"}, "on"},
+      {{"memory", "registration_idle"}, "5s"},
       {{"log", "level"}, "info"},
   };
   return defaults;

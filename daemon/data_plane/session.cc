@@ -136,6 +136,8 @@ void Session::Dispatch(const Record& request, std::vector<Fd>& fds) {
       return CreateWorker(OnlyDescriptor(fds));
     case RecordType::kAddRegion:
       return AddRegion(std::move(OnlyDescriptor(fds)));
+    case RecordType::kAddGpuRegion:
+      return AddGpuRegion(request.As<wire::AddGpuRegion>().pages, fds);
     case RecordType::kRemoveRegion:
       services_.engine->Call([&, region = request.As<wire::RemoveRegion>().region](Node& node) {
         node.memory().RemoveRegion(node.registry().GetClient(client_), region);
@@ -183,6 +185,10 @@ void Session::DispatchForWorker(const Record& request) {
       });
       return Answer(wire::Done{}, std::array{memfd->get()});
     }
+    case RecordType::kMapGpuRegion:
+      return Answer(engine.Call([&, map = request.As<wire::MapGpuRegion>()](Node& node) {
+        return node.memory().MapGpuRegion(GetChannel(node, worker_, map.channel), map.region);
+      }));
     case RecordType::kMapWindow:
       return Answer(engine.Call([&, map = request.As<wire::MapWindow>()](Node& node) {
         return node.memory().MapWindow(GetChannel(node, worker_, map.channel), map.key);
@@ -264,6 +270,32 @@ void Session::AddRegion(Fd memfd) {
     return wire::AddRegion::Answer{
         node.memory().AddRegion(node.registry().GetClient(client_), backing, std::move(charges))};
   }));
+}
+
+void Session::AddGpuRegion(const wire::GpuPages& pages, const std::vector<Fd>& dma_buf) {
+  Require(pages.length != 0 && pages.length <= kMaxMemfdBytes,
+          "a GPU's region has an impossible length");
+  account_->CountSetUp();
+  std::vector<Charge> charges;
+  charges.emplace_back(account_, Resource::kRegions);
+  charges.emplace_back(account_, Resource::kPinnedMemory, pages.length);
+  RegionBacking backing;
+  backing.gpu = pages;
+  std::string why_not;
+  if (services_.registrar == nullptr) {
+    why_not = "wharfd uses no RDMA device";
+  } else if (dma_buf.empty()) {
+    why_not = "no dma-buf reached wharfd";
+  } else if (auto made = services_.registrar->RegisterDmaBuf(dma_buf[0].get(), backing.bytes());
+             made.ok()) {
+    backing.registration = *std::move(made);
+  } else {
+    why_not = std::string(made.status().message());
+  }
+  const uint64_t region = services_.engine->Call([&](Node& node) {
+    return node.memory().AddRegion(node.registry().GetClient(client_), backing, std::move(charges));
+  });
+  Answer(wire::AddGpuRegion::Answer{region, why_not.empty()}, {}, ErrorText(why_not));
 }
 
 void Session::TakeRings(ChannelId channel) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daemon/engine/ledger.h"
+#include "proto/attach_records.h"
 #include "proto/record.h"
 #include "proto/status.h"
 #include "transport/lane.h"
@@ -54,6 +55,7 @@ class Session {
   void Greet(const Record& request, const std::vector<Fd>& fds);
   void CreateWorker(const Fd& memfd);
   void AddRegion(Fd memfd);
+  void AddGpuRegion(const wire::GpuPages& pages, const std::vector<Fd>& dma_buf);
   void TakeRings(ChannelId channel);
 
   template <typename Body>

@@ -34,8 +34,15 @@ uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_by
     return 0;
   }
   if (source->window && source->window->revoked) {
-    link_.Send(MakeRecord(channel.peer_id,
-                          wire::SinkFailed{source->target.key[0], WHARF_ERR_STALE_HANDLE}));
+    source->error = WHARF_ERR_STALE_HANDLE;
+  } else if (!source->region->CanCross(link_.nic_reads())) {
+    source->error = WHARF_ERR_UNSUPPORTED_MEMORY;
+  }
+  if (source->error != WHARF_OK) {
+    if (source->window) {
+      link_.Send(
+          MakeRecord(channel.peer_id, wire::SinkFailed{source->target.key[0], source->error}));
+    }
     return 0;
   }
   const std::span<const std::byte> rest = source->bytes.subspan(source->offered);
@@ -52,6 +59,16 @@ uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_by
   source->offered += data.size();
   source->in_flight += data.size();
   return data.size();
+}
+
+bool Bulk::has_gpu_chunks() const {
+  const auto from_gpu = [](const OutgoingChunk& chunk) {
+    return chunk.source->region->backing.gpu.has_value();
+  };
+  const auto to_gpu = [](const IncomingChunk& chunk) {
+    return chunk.into != nullptr && chunk.region().backing.gpu.has_value();
+  };
+  return std::ranges::any_of(outgoing_, from_gpu) || std::ranges::any_of(incoming_, to_gpu);
 }
 
 void Bulk::SendChunks(Lane& lane, uint64_t stream_sent) {
@@ -95,9 +112,8 @@ void Bulk::ReadChunks(Lane& lane, const LaneTraits& traits) {
     if (chunk.into == nullptr) {
       continue;
     }
-    const Region& region = chunk.sink ? *chunk.sink->region : *chunk.window->region;
     if (!lane.ReadChunk(next_to_read_, {chunk.into, chunk.offer.length},
-                        region.KeysFor(traits).local, chunk.offer.address,
+                        chunk.region().KeysFor(traits).local, chunk.offer.address,
                         chunk.offer.remote_key)) {
       break;
     }

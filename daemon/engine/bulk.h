@@ -53,6 +53,8 @@ struct IncomingChunk {
   std::byte* into = nullptr;
   std::shared_ptr<Window> window{};
   std::shared_ptr<Sink> sink{};
+
+  const Region& region() const { return sink ? *sink->region : *window->region; }
 };
 
 class Bulk {
@@ -60,6 +62,8 @@ class Bulk {
   Bulk(Link& link, Counters& counters) : link_(link), counters_(counters) {}
 
   bool has_chunks() const { return !outgoing_.empty() || !incoming_.empty(); }
+  // Only a NIC can move these.
+  bool has_gpu_chunks() const;
   uint64_t chunks_finished() const { return first_incoming_; }
   uint64_t bytes_sent() const { return bytes_sent_; }
   uint64_t bytes_received() const { return bytes_received_; }

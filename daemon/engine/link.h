@@ -30,6 +30,8 @@ class LinkHost {
   virtual void Redial(Link& link) = 0;
   // A lane has completed a round trip, or the one that had is gone.
   virtual void OnLaneChanged(Link& /*link*/, bool /*up*/) {}
+  // Link::nic_reads() has changed.
+  virtual void OnLaneChanged(Link& /*link*/) {}
   // Nothing more will be sent or received.
   virtual void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) = 0;
 
@@ -48,6 +50,7 @@ class Link final : public Flushable, private LaneReceiver {
   const std::string& traffic_class() const { return traffic_class_; }
   const std::string& transport() const { return description_.transport; }
   bool loops_back() const { return loops_back_; }
+  bool nic_reads() const { return traits_.pulls && !loops_back_; }
   bool has_lane() const { return lane_ != nullptr; }
   bool is_greeted() const { return greeted_; }
   const LaneTraits& traits() const { return traits_; }

@@ -37,6 +37,14 @@ void Link::Attach(EstablishedLane established) {
     Fail(WHARF_ERR_UNREACHABLE, "the path to " + Name() + " changed device during a transfer");
     return;
   }
+  if (!nic_reads() && bulk_.has_gpu_chunks()) {
+    Fail(WHARF_ERR_UNREACHABLE,
+         "the path to " + Name() + " lost RDMA reads during a GPU's transfer");
+    return;
+  }
+  if (before.pulls != traits_.pulls) {
+    host_.OnLaneChanged(*this);
+  }
   if (const absl::Status started = lane_->Start(reactor_.loop(), *this); !started.ok()) {
     OnLaneError(started);
     return;

@@ -48,7 +48,7 @@ Memory::Range Memory::Locate(const Client& client, const wire::LocalRange& range
   if (entry == client.regions.end()) {
     return {};
   }
-  const std::span<std::byte> all = entry->second->backing.mapping.bytes();
+  const std::span<std::byte> all = entry->second->backing.bytes();
   if (!Contains(all.size(), range.offset, range.length)) {
     return {};
   }
@@ -67,7 +67,8 @@ wire::WindowKey Memory::Export(Client& client, const wire::Export& request) {
   client.handles.Grow(1);
   const wire::WindowKey key{RandomId(), RandomId()};
   const auto rights = static_cast<uint32_t>(request.rights & wire::kAllRights);
-  windows_.emplace(key, new Window{range.region, {range.bytes, rights}});
+  windows_.emplace(
+      key, new Window{range.region, {range.bytes, rights, range.region->backing.gpu.has_value()}});
   range.region->windows.insert(key);
   ++client.windows;
   return key;
@@ -135,6 +136,14 @@ Memory::FoundWindow Memory::FindWindow(uint64_t client_id, const wire::WindowKey
 }
 
 std::shared_ptr<const Fd> Memory::MapRegion(const Channel& channel, uint64_t id) {
+  return Share(channel, id, /*on_gpu=*/false).memfd;
+}
+
+wire::GpuPages Memory::MapGpuRegion(const Channel& channel, uint64_t id) {
+  return *Share(channel, id, /*on_gpu=*/true).gpu;
+}
+
+const RegionBacking& Memory::Share(const Channel& channel, uint64_t id, bool on_gpu) {
   const Client* owner = registry_.FindClient(channel.client_sharing_memory);
   if (owner == nullptr) {
     Refuse(WHARF_ERR_ACCESS_DENIED);
@@ -143,8 +152,11 @@ std::shared_ptr<const Fd> Memory::MapRegion(const Channel& channel, uint64_t id)
   if (!range.region) {
     Refuse(WHARF_ERR_STALE_HANDLE);
   }
+  if (range.region->backing.gpu.has_value() != on_gpu) {
+    Refuse(WHARF_ERR_UNSUPPORTED_MEMORY);
+  }
   range.region->mapped_by.insert(channel.worker->id());
-  return range.region->backing.memfd;
+  return range.region->backing;
 }
 
 wire::MapWindow::Answer Memory::MapWindow(const Channel& channel, const wire::WindowKey& key) {
@@ -158,8 +170,8 @@ wire::MapWindow::Answer Memory::MapWindow(const Channel& channel, const wire::Wi
   window->mapped_by.insert(channel.worker->id());
   const Region& region = *window->region;
   const std::span<std::byte> bytes = window->memory.bytes;
-  const auto offset = static_cast<uint64_t>(bytes.data() - region.backing.mapping.bytes().data());
-  return {{region.id, offset, bytes.size()}, window->memory.rights};
+  const auto offset = static_cast<uint64_t>(bytes.data() - region.backing.bytes().data());
+  return {{region.id, offset, bytes.size()}, window->memory.rights, window->memory.on_gpu};
 }
 
 }  // namespace wharf::daemon

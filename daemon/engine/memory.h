@@ -42,6 +42,7 @@ class Memory {
   FoundWindow FindWindow(uint64_t client_id, const wire::WindowKey& key) const;
 
   std::shared_ptr<const Fd> MapRegion(const Channel& channel, uint64_t id);
+  wire::GpuPages MapGpuRegion(const Channel& channel, uint64_t id);
   wire::MapWindow::Answer MapWindow(const Channel& channel, const wire::WindowKey& key);
 
   void Tick();
@@ -54,6 +55,7 @@ class Memory {
     std::shared_ptr<Window> window;
   };
 
+  const RegionBacking& Share(const Channel& channel, uint64_t id, bool on_gpu);
   std::shared_ptr<Window> Withdraw(Client& client, wire::WindowKey key);
 
   Reactor& reactor_;

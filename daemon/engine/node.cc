@@ -110,6 +110,14 @@ void Node::TellClass(Link& link) const {
   }
 }
 
+void Node::OnLaneChanged(Link& link) {
+  for (const ChannelId id : link.channels) {
+    if (const Channel* channel = switchboard_.Find(id); channel->peer_id != 0) {
+      channel->worker->Deliver(MakeRecord(id, wire::LaneChanged{link.nic_reads()}));
+    }
+  }
+}
+
 void Node::OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) {
   if (status != WHARF_ERR_DAEMON_LOST) {
     const bool harmless = link.channels.empty() && status == WHARF_ERR_PEER_DAEMON_LOST;

@@ -57,6 +57,7 @@ class Node final : private WorkerHost, private LinkHost {
   void OnRecord(Link& link, const Record& record) override;
   void Redial(Link& link) override;
   void OnLaneChanged(Link& link, bool up) override;
+  void OnLaneChanged(Link& link) override;
   void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) override;
 
   void TellClass(Link& link) const;

@@ -34,7 +34,9 @@ Memory::FoundWindow Reach(const Memory& memory, const Channel& channel, uint32_t
                           const wire::Target& target, uint64_t length) {
   Memory::FoundWindow found = memory.FindWindow(channel.worker->client().id, target.key);
   if (found.window) {
-    found.status = found.window->memory.Check(right, target.offset, length);
+    found.status = found.window->region->CanCross(channel.link->nic_reads())
+                       ? found.window->memory.CheckRange(right, target.offset, length)
+                       : WHARF_ERR_UNSUPPORTED_MEMORY;
   }
   return found.status == WHARF_OK ? found : Memory::FoundWindow{found.status, nullptr};
 }
@@ -142,6 +144,10 @@ IncomingChunk CheckOffer(const Memory& memory, Channel* channel, const wire::Off
   const std::shared_ptr<Sink>& sink = entry->second;
   if (!Contains(sink->bytes.size(), offset, offer.length)) {
     return {offer, WHARF_ERR_OUT_OF_BOUNDS};
+  }
+  if (!sink->region->CanCross(channel->link->nic_reads())) {
+    FailSink(*channel, sink->request, WHARF_ERR_UNSUPPORTED_MEMORY);
+    return {offer, WHARF_ERR_UNSUPPORTED_MEMORY};
   }
   return {offer, WHARF_OK, sink->bytes.data() + offset, nullptr, sink};
 }

@@ -83,6 +83,8 @@ struct Policy {
   // How long the engine, and by default a waiting worker, polls before it sleeps.
   Duration engine_spin{};
   Duration client_spin{};
+  bool memory_type_cache = true;
+  std::chrono::milliseconds registration_idle = std::chrono::seconds(5);
   verbs::RdmaPolicy rdma{};
   // What a class may add to the round trip while a higher one is active.
   Duration queue_delay = std::chrono::microseconds(100);

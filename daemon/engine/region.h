@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <set>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,7 @@
 #include "daemon/engine/ledger.h"
 #include "daemon/engine/reactor.h"
 #include "proto/access_records.h"
+#include "proto/attach_records.h"
 #include "transport/lane.h"
 #include "transport/os/fd.h"
 #include "transport/os/mapping.h"
@@ -22,14 +25,28 @@ namespace wharf::daemon {
 
 // Made and destroyed off the engine. Destroyed bottom-up, so the NIC lets go first.
 struct RegionBacking {
+  // A GPU's pages are not mapped here. They get addresses that only a NIC's keys give a meaning to,
+  // and at which the CPU would fault.
+  std::span<std::byte> bytes() const {
+    constexpr uintptr_t kUnmappable = uintptr_t{0xff} << 48;
+    return gpu ? std::span(reinterpret_cast<std::byte*>(kUnmappable), gpu->length)
+               : mapping.bytes();
+  }
+
   std::shared_ptr<const Fd> memfd;
   Mapping mapping;
   std::unique_ptr<Registration> registration;  // Null without an RDMA device.
+  std::optional<wire::GpuPages> gpu{};         // In place of the first two.
 };
 
 struct Region {
   ~Region() {
     reactor.Offload([doomed = std::move(backing)] {});
+  }
+
+  // `nic_reads` is the link's.
+  bool CanCross(bool nic_reads) const {
+    return !backing.gpu || (nic_reads && backing.registration);
   }
 
   MemoryKeys KeysFor(const LaneTraits& lane) const {

@@ -227,6 +227,9 @@ void Registry::PublishPolicy() {
 
 void Registry::PublishPolicyTo(const Worker& worker) const {
   worker.segment().spin_ns.store(reactor_.policy().client_spin.count(), std::memory_order_relaxed);
+  worker.segment().memory_cache_is_off = reactor_.policy().memory_type_cache ? 0 : 1;
+  worker.segment().registration_idle_ms =
+      static_cast<uint32_t>(reactor_.policy().registration_idle.count());
   worker.segment().default_class.Store(
       reactor_.policy().Tenant(worker.client().identity.tenant).default_class);
 }
@@ -261,7 +264,7 @@ std::vector<ClientReport> Registry::GetReports() const {
     report.workers = client.workers.size();
     report.regions = client.regions.size();
     for (const auto& [region_id, region] : client.regions) {
-      report.region_bytes += region->backing.mapping.bytes().size();
+      report.region_bytes += region->backing.bytes().size();
     }
     for (const uint64_t worker_id : client.workers) {
       const Worker& worker = GetWorker(worker_id);

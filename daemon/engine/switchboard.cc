@@ -250,7 +250,7 @@ void Switchboard::Bind(Channel& channel, ChannelId peer_id) {
   const Address peer{.node = link.peer().address, .name = "", .worker_id = channel.peer_worker};
   const std::string fields = JoinFields(link.transport(), link.traffic_class(), peer.ToString());
   const wire::ChannelOpened opened{channel.has_rings, channel.client_sharing_memory != 0,
-                                   channel.worker->SlotOf(link.traffic_class())};
+                                   link.nic_reads(), channel.worker->SlotOf(link.traffic_class())};
   channel.worker->Deliver(MakeRecord(channel.id, opened, BytesOf(fields)));
 }
 

@@ -32,6 +32,7 @@ def _install_tree_impl(ctx):
     lines = []
     for targets, mode, command in [
         (ctx.attr.binaries, "755", _COPY_ELF),
+        (ctx.attr.scripts, "755", 'install "$1" "$2"'),
         (ctx.attr.files, "644", 'cp "$1" "$2"'),
     ]:
         for target, directory in targets.items():
@@ -68,6 +69,10 @@ install_tree = rule(
         "files": attr.label_keyed_string_dict(
             allow_files = True,
             doc = "Other files, each with its folder.",
+        ),
+        "scripts": attr.label_keyed_string_dict(
+            allow_files = True,
+            doc = "Scripts, each with its folder.",
         ),
     },
 )

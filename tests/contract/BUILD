@@ -18,10 +18,12 @@ wharf_test(
     ]),
     copts = UNOPTIMISED,
     tags = ["sanitize"],
+    visibility = ["//tests/gpu:__pkg__"],
     deps = [
         "//client:wharf",
         "//client/lib:thresholds",
         "//proto:records",
+        "//tests/gpu:fake_cuda_hooks",
         "//tests/support:bytes",
         "//tests/support:driver",
         "//tests/support:node",

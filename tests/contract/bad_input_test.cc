@@ -30,12 +30,15 @@ class BadInput : public ContractTest {
   }
   void ExpectGetsToFail(const Handle& handle, uint64_t offset, Status expected) {
     for (const MutableBytes local : locals_) {
-      const std::vector<std::byte> before(local.begin(), local.end());
+      const std::vector<std::byte> before = CopyOf(local);
       EXPECT_EQ(out_.Get(local, handle, offset).Result(), expected) << "get of " << local.size();
       EXPECT_TRUE(SameBytes(local, before));
     }
   }
   void ExpectAtomicsToFail(const Handle& handle, uint64_t offset, Status expected) {
+    if ((handle.flags & WHARF_ON_GPU) != 0) {
+      expected = WHARF_ERR_UNSUPPORTED_MEMORY;
+    }
     for (const Operation& atomic : {out_.FetchAdd(handle, offset, 1), out_.Swap(handle, offset, 1),
                                     out_.CompareSwap(handle, offset, 0, 1)}) {
       EXPECT_EQ(atomic.Result(), expected) << "atomic";
@@ -51,8 +54,8 @@ class BadInput : public ContractTest {
 
   static constexpr size_t kSize = 128 * kKiB;
   const MutableBytes locals_[4] = {
-      near_client_.Filled(16, Memory::kHeap), near_client_.Filled(16, Memory::kRegion),
-      near_client_.Filled(kSize, Memory::kHeap), near_client_.Filled(kSize, Memory::kRegion)};
+      near_client_.Filled(16), near_client_.Filled(16, Memory::kRegion), near_client_.Filled(kSize),
+      near_client_.Filled(kSize, Memory::kRegion)};
   const Connection bystander_ = Connect(near_, far_);
   const uint64_t lanes_started_ = on_one_node() ? 0 : near_node_.Counter("lanes_started");
 };
@@ -63,7 +66,7 @@ TEST_P(BadInput, ARevokedOrInventedHandleIsStale) {
     SCOPED_TRACE(memory);
     const MutableBytes target = far_client_.Zeroed(kSize, memory);
     const Handle handle = far_.Export(target);
-    ASSERT_EQ(out_.FetchAdd(handle, 0, 0).Result(), WHARF_OK);
+    ASSERT_EQ(out_.Get(near_client_.Zeroed(8), handle).Result(), WHARF_OK);
     for (const size_t word : {size_t{0}, size_t{1}}) {
       Handle invented = handle;
       invented.key[word] ^= 1;
@@ -94,7 +97,7 @@ TEST_P(BadInput, TheHandleOfAThirdClientIsForeign) {
   TestClient third_client(far_node_);
   TestWorker third(driver_, third_client);
   const MutableBytes region = third_client.Zeroed(kSize, Memory::kRegion);
-  const MutableBytes heap = third_client.Zeroed(kSize);
+  const MutableBytes heap = third_client.Zeroed(kSize, Memory::kHeap);
   const Handle handle = third.Export(region);
   ASSERT_EQ(Connect(near_, third).out.FetchAdd(handle, 0, 0).Result(), WHARF_OK);
 
@@ -142,7 +145,7 @@ TEST_P(BadInput, BoundsAreTheExportersWhateverTheHandleClaims) {
 }
 
 TEST_P(BadInput, AnAtomicNeedsAnAlignedAddress) {
-  for (const Memory memory : kMemories) {
+  for (const Memory memory : kHostMemories) {
     SCOPED_TRACE(memory);
     const MutableBytes target = far_client_.Zeroed(64, memory);
     const Handle shifted = far_.Export(target.subspan(4));

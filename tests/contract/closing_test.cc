@@ -246,7 +246,7 @@ TEST_P(Closing, AWorkerFailsWhatItsPeersHadPending) {
   std::optional<TestWorker> leaver(std::in_place, driver_, far_client_);
   const std::string address = (*leaver)->address();
   const TestEndpoint out = Connect(near_, *leaver).out;
-  const Handle handle = leaver->Export(far_client_.Zeroed(8));
+  const Handle handle = leaver->Export(far_client_.Zeroed(8, Memory::kHeap));
   leaver->set_away(true);
   const Operation atomic = out.FetchAdd(handle, 0, 1);
   const Operation pending[] = {atomic, out.Send(1, near_client_.Filled(kLargeBytes)),

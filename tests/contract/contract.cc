@@ -13,6 +13,7 @@
 
 #include "client/lib/thresholds.h"
 #include "proto/access_records.h"
+#include "tests/support/gpu.h"
 #include "tests/support/sanitizers.h"
 #include "tests/support/system_call.h"
 
@@ -129,7 +130,7 @@ std::string ContractTest::transport() const {
 }
 
 bool ContractTest::slow() const {
-  return kSanitized || GetParam() == Bed::kRdma || GetParam() == Bed::kSoftnic;
+  return kSanitized || OnFakeGpu() || GetParam() == Bed::kRdma || GetParam() == Bed::kSoftnic;
 }
 
 size_t ContractTest::Scaled(size_t count) const {

@@ -3,6 +3,7 @@
 // With $WHARF_TEST_RDMA_HOST set to the address of an RDMA device, it runs on that alone. With
 // $WHARF_TEST_SOFTNIC set to a kind of software NIC, it runs on that alone. On both,
 // $WHARF_TEST_TRANSPORT replaces RC, and $WHARF_TEST_POLICY is TOML for the daemons' config.
+// With $WHARF_TEST_GPU set, device memory takes the heap's place, and the tests of GPUs run too.
 #ifndef WHARF_TESTS_CONTRACT_CONTRACT_H_
 #define WHARF_TESTS_CONTRACT_CONTRACT_H_
 
@@ -52,7 +53,7 @@ class ContractTest : public testing::TestWithParam<Bed> {
   std::string transport() const;
   // Whether bulk data moves by RDMA read.
   bool pulls() const { return transport() == "rc" || transport() == "dc"; }
-  // The RDMA beds are emulators.
+  // The RDMA beds, and the double of a GPU, are emulators.
   bool slow() const;
   // A count, cut down where running is slow.
   size_t Scaled(size_t count) const;

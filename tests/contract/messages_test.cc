@@ -143,7 +143,7 @@ TEST_P(Messages, TheBufferOfACompletedSendCanBeReused) {
 
 TEST_P(Messages, MatchInTheOrderSentWhateverTheirSizes) {
   constexpr size_t kSizes[] = {0, 8, 300, 4000, WHARF_MAX_INLINE_BYTES, 20'000, 70'000};
-  const MutableBytes sources[] = {near_client_.Filled(80'000, Memory::kHeap),
+  const MutableBytes sources[] = {near_client_.Filled(80'000),
                                   near_client_.Filled(80'000, Memory::kRegion)};
   std::mt19937 random(1);
   std::vector<Bytes> messages;

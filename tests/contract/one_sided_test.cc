@@ -106,7 +106,7 @@ TEST_P(OneSided, RegionsAreServedWhileTheirOwnerIsAway) {
 }
 
 TEST_P(OneSided, HeapMemoryIsServedOnlyDuringItsOwnersProgress) {
-  const MutableBytes target = far_client_.Zeroed(100);
+  const MutableBytes target = far_client_.Zeroed(100, Memory::kHeap);
   const Bytes data = near_client_.Filled(100);
   const Handle handle = far_.Export(target);
   TestWorker bystander(driver_, far_client_);
@@ -227,7 +227,7 @@ TEST_P(OneSided, EachRevokedHandleGoesStaleHoweverManyAreRevokedAtOnce) {
 }
 
 TEST_P(OneSided, AtomicsReturnTheWordThatTheyFound) {
-  for (const Memory memory : kMemories) {
+  for (const Memory memory : kHostMemories) {
     SCOPED_TRACE(memory);
     const MutableBytes target = far_client_.Zeroed(24, memory);
     const Handle handle = far_.Export(target, WHARF_ATOMIC);
@@ -249,7 +249,7 @@ TEST_P(OneSided, AtomicsReturnTheWordThatTheyFound) {
 }
 
 TEST_P(OneSided, AnAtomicOnAShortWordLeavesItsNeighboursAlone) {
-  for (const Memory memory : kMemories) {
+  for (const Memory memory : kHostMemories) {
     SCOPED_TRACE(memory);
     const MutableBytes target = far_client_.Zeroed(12, memory);
     const Handle handle = far_.Export(target, WHARF_ATOMIC);
@@ -280,7 +280,7 @@ TEST_P(OneSided, AtomicsExcludeEachOtherOnEveryPathAndTheCpu) {
   TestWorker neighbour(driver_, neighbour_client);
   const TestEndpoint paths[] = {out_, Connect(near_, far_, {.traffic_class = "gold"}).out,
                                 Connect(neighbour, far_).out, Connect(far_, far_).out};
-  for (const Memory memory : kMemories) {
+  for (const Memory memory : kHostMemories) {
     const MutableBytes target = far_client_.Zeroed(8, memory);
     const Handle handle = far_.Export(target);
     std::vector<uint64_t> found(Scaled(20'000));
@@ -313,18 +313,25 @@ TEST_P(OneSided, AFenceKeepsSmallOperationsBehindALargeOne) {
     const MutableBytes target = far_client_.Zeroed(source.size(), remote);
     const MutableBytes buffer = near_client_.Zeroed(8);
     const Handle handle = far_.Export(target);
+    const uint64_t word = 42;
     uint64_t previous = 0;
 
     out_.Put(source, handle);
     EXPECT_EQ(out_.Fence().returned(), WHARF_OK);
-    out_.Swap(handle, kLastWord, 42, &previous);
+    if (remote == Memory::kDevice) {  // It has no atomics.
+      out_.Get(AsMutableBytes(previous), handle, kLastWord);
+      out_.Fence();
+      out_.Put(AsBytes(word), handle, kLastWord);
+    } else {
+      out_.Swap(handle, kLastWord, word, &previous);
+    }
     EXPECT_EQ(out_.Fence().returned(), WHARF_OK);
     out_.Get(buffer, handle, kLastWord);
     driver_.AwaitAllResults();
 
-    EXPECT_EQ(previous, WordAt(source, kLastWord));
-    EXPECT_EQ(WordAt(buffer), 42);
-    EXPECT_EQ(WordAt(target, kLastWord), 42);
+    EXPECT_TRUE(SameBytes(AsBytes(previous), source.last(8)));
+    EXPECT_TRUE(SameBytes(buffer, AsBytes(word)));
+    EXPECT_TRUE(SameBytes(target.last(8), AsBytes(word)));
   });
 }
 

@@ -84,7 +84,8 @@ TEST_P(Regions, AHandleShowsItsLengthAndRightsAndWhetherItNeedsProgress) {
   const Handle region = far_.Export(far_client_.Zeroed(100, Memory::kRegion), WHARF_READ);
   EXPECT_EQ(region.length, 100);
   EXPECT_EQ(region.flags, WHARF_READ);
-  const Handle heap = far_.Export(far_client_.Zeroed(200), WHARF_WRITE | WHARF_ATOMIC);
+  const Handle heap =
+      far_.Export(far_client_.Zeroed(200, Memory::kHeap), WHARF_WRITE | WHARF_ATOMIC);
   EXPECT_EQ(heap.length, 200);
   EXPECT_EQ(heap.flags, WHARF_WRITE | WHARF_ATOMIC | WHARF_NEEDS_PROGRESS);
 }
@@ -221,7 +222,7 @@ TEST_P(Revocation, NoGetSeesWhatIsWrittenAfterwards) {
   for (const Memory from : kMemories) {
     for (const Memory to : kMemories) {
       const MutableBytes source = far_client_.Filled(kSize, from);
-      const std::vector<std::byte> original(source.begin(), source.end());
+      const std::vector<std::byte> original = CopyOf(source);
       const MutableBytes buffer = near_client_.Zeroed(kSize, to);
       const Handle handle = far_.Export(source);
       Race(

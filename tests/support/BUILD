@@ -45,9 +45,18 @@ wharf_library(
 
 wharf_library(
     name = "bytes",
-    srcs = ["bytes.cc"],
-    hdrs = ["bytes.h"],
-    deps = ["@system//:gtest"],
+    srcs = [
+        "bytes.cc",
+        "gpu.cc",
+    ],
+    hdrs = [
+        "bytes.h",
+        "gpu.h",
+    ],
+    deps = [
+        "//client/tools:cuda_device",
+        "@system//:gtest",
+    ],
 )
 
 wharf_library(

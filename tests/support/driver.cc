@@ -10,6 +10,7 @@
 #include <string>
 
 #include "tests/support/bytes.h"
+#include "tests/support/gpu.h"
 
 void PrintTo(wharf_status_t status, std::ostream* out) {
   *out << wharf_status_string(status) << " (" << static_cast<int>(status) << ")";
@@ -68,15 +69,31 @@ const Event& Operation::Await(Caller caller) const {
   return *record_->event;
 }
 
+Memory OwnMemory() { return UsesGpu() ? Memory::kDevice : Memory::kHeap; }
+
 std::ostream& operator<<(std::ostream& out, Memory memory) {
-  return out << (memory == Memory::kHeap ? "heap" : "region");
+  constexpr const char* kNames[] = {"heap", "region", "device", "managed", "pinned"};
+  return out << kNames[static_cast<size_t>(memory)];
 }
 
 MutableBytes TestClient::Zeroed(size_t length, Memory memory) {
   if (memory == Memory::kHeap) {
     return heap_.emplace_back(length);
   }
-  return regions_.emplace_back(AllocateRegion(std::max<size_t>(length, 1))).bytes().first(length);
+  const size_t allocated = std::max<size_t>(length, 1);
+  if (memory == Memory::kRegion) {
+    return regions_.emplace_back(AllocateRegion(allocated)).bytes().first(length);
+  }
+  const CudaDevice& gpu = CudaDevice::First();
+  if (memory == Memory::kManaged) {
+    from_gpu_.push_back(AllocateManaged(allocated));
+  } else {
+    from_gpu_.push_back(memory == Memory::kPinned ? gpu.AllocatePinned(allocated)
+                                                  : gpu.Allocate(allocated));
+  }
+  const MutableBytes bytes(from_gpu_.back().get(), length);
+  Erase(bytes);
+  return bytes;
 }
 
 MutableBytes TestClient::Filled(size_t length, Memory memory) {

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <ostream>
 #include <source_location>
@@ -64,21 +65,26 @@ class Operation {
   Record* record_;
 };
 
-enum class Memory { kHeap, kRegion };
-inline constexpr Memory kMemories[] = {Memory::kHeap, Memory::kRegion};
+enum class Memory { kHeap, kRegion, kDevice, kManaged, kPinned };
+// What an application allocates for itself: device memory if UsesGpu(), else the heap.
+Memory OwnMemory();
+inline constexpr Memory kHostMemories[] = {Memory::kHeap, Memory::kRegion};
+inline const Memory kMemories[] = {OwnMemory(), Memory::kRegion};
 std::ostream& operator<<(std::ostream& out, Memory memory);
 
 // A client that owns its buffers, so that they outlive the operations of a test that fails.
 class TestClient : public Client {
  public:
-  explicit TestClient(const Node& node) : Client({.runtime_dir = node.runtime_dir()}) {}
+  explicit TestClient(const Node& node, bool announces_all = false)
+      : Client({.runtime_dir = node.runtime_dir(), .announces_all = announces_all}) {}
 
-  MutableBytes Zeroed(size_t length, Memory memory = Memory::kHeap);
+  MutableBytes Zeroed(size_t length, Memory memory = OwnMemory());
   // Each with a pattern of its own.
-  MutableBytes Filled(size_t length, Memory memory = Memory::kHeap);
+  MutableBytes Filled(size_t length, Memory memory = OwnMemory());
 
  private:
   std::vector<std::vector<std::byte>> heap_;
+  std::vector<std::shared_ptr<std::byte>> from_gpu_;
   std::vector<Region> regions_;
 };
 

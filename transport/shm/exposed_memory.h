@@ -21,8 +21,14 @@ constexpr bool Contains(uint64_t size, uint64_t offset, uint64_t length) {
 struct ExposedMemory {
   std::span<std::byte> bytes;
   uint32_t rights = 0;
+  bool on_gpu = false;
 
+  // For an access by the CPU.
   wharf_status_t Check(uint32_t right, uint64_t offset, uint64_t length) const {
+    return on_gpu ? WHARF_ERR_UNSUPPORTED_MEMORY : CheckRange(right, offset, length);
+  }
+  // For one by a NIC or a GPU.
+  wharf_status_t CheckRange(uint32_t right, uint64_t offset, uint64_t length) const {
     if ((rights & right) == 0) {
       return WHARF_ERR_ACCESS_DENIED;
     }

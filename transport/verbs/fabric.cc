@@ -26,6 +26,20 @@ bool OpensAsEfa(ibv_device& device) {
   return context && IsEfa(*context);
 }
 
+template <typename Register>
+absl::StatusOr<std::unique_ptr<Registration>> RegisterWithEach(
+    const std::vector<std::unique_ptr<Device>>& devices, Register register_with) {
+  auto registration = std::make_unique<FabricRegistration>();
+  for (const auto& device : devices) {
+    absl::StatusOr<Owned<ibv_mr>> mr = register_with(device->pd(), device->region_access());
+    if (!mr.ok()) {
+      return mr.status();
+    }
+    registration->mrs.push_back(*std::move(mr));
+  }
+  return registration;
+}
+
 std::string DevicePart(const std::string& name) { return name.substr(0, name.find(':')); }
 
 bool Selects(const std::string& name, const std::string& device, uint32_t port) {
@@ -154,16 +168,15 @@ std::string Fabric::DescribePorts() const {
 }
 
 absl::StatusOr<std::unique_ptr<Registration>> Fabric::Register(std::span<std::byte> memory) {
-  auto registration = std::make_unique<FabricRegistration>();
-  for (const auto& device : devices_) {
-    absl::StatusOr<Owned<ibv_mr>> mr =
-        RegisterMemory(device->pd(), memory, device->region_access());
-    if (!mr.ok()) {
-      return mr.status();
-    }
-    registration->mrs.push_back(*std::move(mr));
-  }
-  return registration;
+  return RegisterWithEach(
+      devices_, [&](ibv_pd& pd, unsigned access) { return RegisterMemory(pd, memory, access); });
+}
+
+absl::StatusOr<std::unique_ptr<Registration>> Fabric::RegisterDmaBuf(
+    int dma_buf, std::span<std::byte> addresses) {
+  return RegisterWithEach(devices_, [&](ibv_pd& pd, unsigned access) {
+    return RegisterGpuMemory(pd, dma_buf, addresses, access);
+  });
 }
 
 std::map<std::string, uint64_t> Fabric::ReadCounters() {

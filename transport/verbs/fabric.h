@@ -41,6 +41,8 @@ class Fabric final : public MemoryRegistrar {
   std::string DescribePorts() const;
 
   absl::StatusOr<std::unique_ptr<Registration>> Register(std::span<std::byte> memory) override;
+  absl::StatusOr<std::unique_ptr<Registration>> RegisterDmaBuf(
+      int dma_buf, std::span<std::byte> addresses) override;
 
   // Summed over the devices.
   std::map<std::string, uint64_t> ReadCounters();

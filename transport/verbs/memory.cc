@@ -34,6 +34,20 @@ absl::StatusOr<Owned<ibv_mr>> RegisterMemory(ibv_pd& pd, std::span<std::byte> me
   return mr;
 }
 
+absl::StatusOr<Owned<ibv_mr>> RegisterGpuMemory(ibv_pd& pd, int dma_buf,
+                                                std::span<std::byte> addresses, unsigned access) {
+  Owned<ibv_mr> mr(ibv_reg_dmabuf_mr(&pd, 0, addresses.size(),
+                                     reinterpret_cast<uintptr_t>(addresses.data()), dma_buf,
+                                     static_cast<int>(access)));
+  if (!mr) {
+    const int cause = errno;
+    return absl::UnavailableError(
+        absl::StrCat(pd.context->device->name,
+                     " cannot register the dma-buf: ", std::generic_category().message(cause)));
+  }
+  return mr;
+}
+
 absl::StatusOr<RegisteredBuffer> RegisteredBuffer::Create(ibv_pd& pd, size_t bytes) {
   RegisteredBuffer buffer;
   buffer.mapping_ = Mapping::WipedOnFork(bytes);

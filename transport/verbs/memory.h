@@ -19,6 +19,10 @@ absl::Status PinningError(int cause, const std::string& action);
 absl::StatusOr<Owned<ibv_mr>> RegisterMemory(ibv_pd& pd, std::span<std::byte> memory,
                                              unsigned access);
 
+// Work requests find the start of the dma-buf at `addresses`, which need not be mapped.
+absl::StatusOr<Owned<ibv_mr>> RegisterGpuMemory(ibv_pd& pd, int dma_buf,
+                                                std::span<std::byte> addresses, unsigned access);
+
 // Zeroed memory of the daemon's own, which no peer can address.
 class RegisteredBuffer {
  public:

@@ -54,12 +54,19 @@ WHARF_API const char* wharf_last_error(void);
 
 /* ---- Clients and workers --------------------------------------------------------------------- */
 
+enum {
+  /* A promise: every buffer that is not plain host memory lies in a region of this client, or in
+   * a range given to wharf_announce_memory(). Then the GPU driver is asked about no others. */
+  WHARF_ANNOUNCES_ALL = 1
+};
+
 typedef struct wharf_attach_options {
   size_t size;
   /* Default: $WHARF_RUNTIME_DIR, else /run/wharf, else $XDG_RUNTIME_DIR/wharf. */
   const char* runtime_dir;
   /* How long to wait for a daemon to appear, or WHARF_FOREVER. Default: not at all. */
   int64_t wait_ns;
+  uint64_t flags;
 } wharf_attach_options_t;
 
 WHARF_API wharf_status_t wharf_attach(const wharf_attach_options_t* options,
@@ -323,7 +330,12 @@ enum {
   WHARF_ATOMIC = 4,
   /* Set by wharf_export() outside a region: only the exporting worker serves the handle, during
    * its progress calls. */
-  WHARF_NEEDS_PROGRESS = 256
+  WHARF_NEEDS_PROGRESS = 256,
+  /* Set for device and managed memory, which refuses atomics. */
+  WHARF_ON_GPU = 512,
+  /* The ways, if any, in which device memory is reached without its worker's progress. */
+  WHARF_GPU_IPC = 1024, /* From device memory of a process that shares memory with this one. */
+  WHARF_GPU_NIC = 2048  /* By RDMA. */
 };
 
 /* Plain bytes: send it to the peer in any way. Only the key is trusted. */
@@ -425,6 +437,67 @@ WHARF_API wharf_status_t wharf_apply_atomic(wharf_worker_t* worker, wharf_endpoi
 /* Later one-sided operations on the endpoint start after the earlier ones end. Never pending. */
 WHARF_API wharf_status_t wharf_fence(wharf_worker_t* worker, wharf_endpoint_t endpoint);
 
+/* ---- GPUs ------------------------------------------------------------------------------------ */
+
+/* Every call takes any of these types, and finds out which it has. What follows is optional. */
+typedef enum wharf_memory_type {
+  WHARF_MEMORY_UNKNOWN = 0,
+  WHARF_MEMORY_HOST = 1,
+  WHARF_MEMORY_DEVICE = 2,
+  WHARF_MEMORY_MANAGED = 3,
+  WHARF_MEMORY_PINNED = 4 /* Host memory that kernels and asynchronous copies may be using. */
+} wharf_memory_type_t;
+
+/* Any other device is the driver's ordinal. */
+#define WHARF_UNKNOWN_DEVICE (-1)
+
+/* For allocators. Announce a range once it is allocated, and withdraw it before it is freed. Ranges
+ * do not overlap. If the type or the device is unknown, the driver is asked each time. */
+WHARF_API wharf_status_t wharf_announce_memory(wharf_client_t* client, const void* data,
+                                               size_t length, wharf_memory_type_t type, int device);
+/* `data` is where an announcement starts, or the result is WHARF_ERR_NOT_FOUND. */
+WHARF_API wharf_status_t wharf_withdraw_memory(wharf_client_t* client, const void* data);
+
+/* Vouches for all buffers of the worker's later calls, so that none is looked up.
+ * WHARF_MEMORY_UNKNOWN ends that. An unknown device is the calling thread's current one. */
+WHARF_API wharf_status_t wharf_state_memory(wharf_worker_t* worker, wharf_memory_type_t type,
+                                            int device);
+
+typedef enum wharf_order {
+  /* The default: all streams of the buffer's context, and of the calling thread's. */
+  WHARF_AFTER_ALL_WORK = 0,
+  /* `handle` is a CUstream or a cudaStream_t. NULL is the default stream. */
+  WHARF_AFTER_STREAM = 1,
+  /* A CUevent or cudaEvent_t. Leave it as recorded until the operations have their results. */
+  WHARF_AFTER_EVENT = 2,
+  WHARF_AFTER_NOTHING = 3
+} wharf_order_t;
+
+/* Chooses the GPU work that the worker's later operations wait for, before they touch device,
+ * managed or pinned memory. Each waits for what was queued before its own call. An inline send and
+ * an export wait in the call; all others are pending meanwhile. Kernels that are launched after an
+ * operation's event, or after a notification, see its data. */
+WHARF_API wharf_status_t wharf_order_after(wharf_worker_t* worker, wharf_order_t after,
+                                           void* handle);
+
+/* A region of zeroed device memory, registered for as long as it lives. wharf_region_free() answers
+ * WHARF_ERR_BUSY until its exports are revoked. */
+WHARF_API wharf_status_t wharf_region_allocate_device(wharf_client_t* client, int device,
+                                                      size_t length, wharf_region_t** region);
+
+typedef struct wharf_memory_info {
+  size_t size; /* Set by the caller. */
+  wharf_memory_type_t type;
+  int device;
+  uint32_t paths; /* WHARF_GPU_IPC and WHARF_GPU_NIC. */
+  /* Why memory on a GPU lacks the second; else empty. Valid until the next call on the worker. */
+  const char* why_staged;
+} wharf_memory_info_t;
+
+/* What a transfer would find out about these bytes. Like one, it registers device memory. */
+WHARF_API wharf_status_t wharf_memory_query(wharf_worker_t* worker, const void* data, size_t length,
+                                            wharf_memory_info_t* info);
+
 /* ---- Counters -------------------------------------------------------------------------------- */
 
 typedef struct wharf_worker_stats {
@@ -437,6 +510,13 @@ typedef struct wharf_worker_stats {
   uint64_t unexpected_bytes;
   /* Bytes of rendezvous messages and one-sided operations that this worker's CPU has copied. */
   uint64_t bulk_bytes_copied;
+  /* Bytes of this worker's device and managed buffers that it has moved: through host memory, from
+   * or to a peer's GPU, and by the NIC. */
+  uint64_t gpu_bytes_staged;
+  uint64_t gpu_bytes_ipc;
+  uint64_t gpu_bytes_nic;
+  uint64_t gpu_registrations; /* Of the whole client. */
+  uint64_t driver_lookups;    /* Buffers whose type the GPU driver was asked for. */
 } wharf_worker_stats_t;
 
 WHARF_API wharf_status_t wharf_worker_query(const wharf_worker_t* worker,

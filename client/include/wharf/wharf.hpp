@@ -90,6 +90,7 @@ constexpr Match Tag(uint64_t tag, wharf_endpoint_t from = WHARF_ANY_ENDPOINT) {
 struct AttachOptions {
   std::string runtime_dir = {};
   std::chrono::nanoseconds wait = {};  // A time or kForever.
+  bool announces_all = false;
 };
 
 struct WorkerOptions {
@@ -420,6 +421,20 @@ class Worker {
     return {get(), handle};
   }
 
+  // Both hold for all later calls on this worker.
+  void StateMemory(wharf_memory_type_t type, int device = WHARF_UNKNOWN_DEVICE) {
+    Check(wharf_state_memory(get(), type, device));
+  }
+  void OrderAfter(wharf_order_t after, void* handle = nullptr) {
+    Check(wharf_order_after(get(), after, handle));
+  }
+  wharf_memory_info_t QueryMemory(Bytes bytes) {
+    wharf_memory_info_t info = {};
+    info.size = sizeof info;
+    Check(wharf_memory_query(get(), bytes.data(), bytes.size(), &info));
+    return info;
+  }
+
   wharf_worker_stats_t Query() const {
     wharf_worker_stats_t stats = {};
     stats.size = sizeof stats;
@@ -452,9 +467,11 @@ class Client {
  public:
   // Attaches to the node's daemon.
   explicit Client(const AttachOptions& options = {}) {
-    const wharf_attach_options_t raw = {.size = sizeof raw,
-                                        .runtime_dir = internal::NullIfEmpty(options.runtime_dir),
-                                        .wait_ns = options.wait.count()};
+    const wharf_attach_options_t raw = {
+        .size = sizeof raw,
+        .runtime_dir = internal::NullIfEmpty(options.runtime_dir),
+        .wait_ns = options.wait.count(),
+        .flags = options.announces_all ? uint64_t{WHARF_ANNOUNCES_ALL} : 0};
     wharf_client_t* client = nullptr;
     Check(wharf_attach(&raw, &client));
     client_.reset(client);
@@ -475,11 +492,21 @@ class Client {
     Check(wharf_region_allocate(get(), length, &region));
     return Region(region);
   }
+  [[nodiscard]] Region AllocateDeviceRegion(int device, size_t length) const {
+    wharf_region_t* region = nullptr;
+    Check(wharf_region_allocate_device(get(), device, length, &region));
+    return Region(region);
+  }
   [[nodiscard]] Region ImportRegion(int memfd) const {
     wharf_region_t* region = nullptr;
     Check(wharf_region_import(get(), memfd, &region));
     return Region(region);
   }
+
+  void Announce(Bytes range, wharf_memory_type_t type, int device = WHARF_UNKNOWN_DEVICE) const {
+    Check(wharf_announce_memory(get(), range.data(), range.size(), type, device));
+  }
+  void Withdraw(const void* start) const { Check(wharf_withdraw_memory(get(), start)); }
 
  private:
   std::unique_ptr<wharf_client_t, internal::Deleter<wharf_detach>> client_;

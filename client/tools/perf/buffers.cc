@@ -4,6 +4,7 @@
 #include <bit>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "client/tools/perf/pattern.h"
 
@@ -28,7 +29,10 @@ Buffers::Buffers(const Client& client, const Plan& plan)
   slot_mask_ = slots - 1;
 
   const size_t bytes = RoundUp(slots * stride_bytes_, kPageBytes);
-  if (plan.region) {
+  if (plan.memory == Memory::kCuda) {
+    device_ = CudaDevice::First().Allocate(bytes);
+    all_ = {device_.get(), bytes};
+  } else if (plan.memory == Memory::kRegion) {
     region_ = client.AllocateRegion(bytes);
     all_ = region_.bytes();
   } else {
@@ -39,7 +43,23 @@ Buffers::Buffers(const Client& client, const Plan& plan)
     all_ = {heap_.get(), bytes};
   }
   // Untouched pages would all be the kernel's one page of zeros, and fault during the run.
-  WritePattern(kFillerMessage, all_);
+  Write(kFillerMessage, all_);
+}
+
+void Buffers::Write(uint64_t message, MutableBytes buffer) const {
+  std::vector<std::byte> on_host(device_ ? buffer.size() : 0);
+  WritePattern(message, device_ ? on_host : buffer);
+  if (device_) {
+    CudaDevice::First().Copy(buffer.data(), on_host);
+  }
+}
+
+void Buffers::Verify(uint64_t operation, uint64_t message) const {
+  std::vector<std::byte> on_host(device_ ? size_bytes_ : 0);
+  if (device_) {
+    CudaDevice::First().Copy(on_host.data(), For(operation));
+  }
+  VerifyPattern(message, device_ ? on_host : For(operation));
 }
 
 }  // namespace wharf::tools

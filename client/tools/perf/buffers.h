@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "client/tools/common/cuda_device.h"
 #include "client/tools/perf/plan.h"
 #include "wharf/wharf.hpp"
 
@@ -24,13 +25,20 @@ class Buffers {
   }
   uint64_t OffsetFor(uint64_t operation) const { return (operation & slot_mask_) * stride_bytes_; }
 
+  // Give an operation's buffer a message's pattern, and throw unless it has it.
+  void Write(uint64_t operation) const { Write(operation, For(operation)); }
+  void Verify(uint64_t operation, uint64_t message) const;
+
  private:
+  void Write(uint64_t message, MutableBytes buffer) const;
+
   struct Free {
     void operator()(std::byte* memory) const { std::free(memory); }
   };
 
   Region region_;
   std::unique_ptr<std::byte, Free> heap_;
+  CudaDevice::Memory device_;
   MutableBytes all_;
   size_t size_bytes_ = 0;
   size_t stride_bytes_ = 0;

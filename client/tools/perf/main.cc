@@ -1,9 +1,11 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <array>
 #include <iostream>
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "client/tools/common/command_line.h"
 #include "client/tools/perf/measure.h"
@@ -42,7 +44,8 @@ struct Arguments {
 
 void Run(const Command& command, const Arguments& arguments) {
   Plan plan = arguments.plan;
-  plan.region = arguments.memory == "region";
+  plan.memory =
+      static_cast<Memory>(std::ranges::find(kMemoryNames, arguments.memory) - kMemoryNames.begin());
   plan.sleep = arguments.wait == "sleep";
   plan.FillDefaults();
   plan.Validate();
@@ -70,7 +73,7 @@ void DefineRun(CLI::App& app, const Command& command) {
       ->check(up_to(kMaxCount).description(""));
   run->add_option("--class", arguments->traffic_class, "The traffic class");
   run->add_option("--memory", arguments->memory, "Where both sides' buffers lie")
-      ->check(CLI::IsMember({"heap", "region"}))
+      ->check(CLI::IsMember(std::vector<std::string>(kMemoryNames.begin(), kMemoryNames.end())))
       ->capture_default_str();
   run->add_option("--wait", arguments->wait, "How both sides wait")
       ->check(CLI::IsMember({"spin", "sleep"}))
@@ -83,6 +86,7 @@ void DefineRun(CLI::App& app, const Command& command) {
   }
   if (command.test != Test::kAtomic) {
     run->add_flag("--cold", plan.cold, "Walk through buffers that no cache holds");
+    run->add_flag("--unordered", plan.unordered, "Let no operation wait for earlier GPU work");
   }
   run->add_flag("--verify", plan.verify, "Check every byte where it arrives");
   run->add_flag("--json", arguments->json, "Print one JSON object");

@@ -1,5 +1,6 @@
 #include "client/tools/perf/measure.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "client/tools/perf/workloads.h"
@@ -52,6 +53,32 @@ std::vector<Figure> MeasureThroughput(Side& side, const Handle& remote) {
       {"bytes_per_second", operations_per_second * static_cast<double>(plan.operation_bytes())}};
 }
 
+// The driver's own copies of the same size, queued back to back: what no transfer can beat.
+void MeasurePlainCopies(const Plan& plan, std::vector<Figure>& figures) {
+  constexpr uint64_t kMaxCopies = 1000;
+  const CudaDevice& gpu = CudaDevice::First();
+  const size_t size = std::max<size_t>(plan.size_bytes, 1);
+  const uint64_t count = std::min(plan.count * plan.batch, kMaxCopies);
+  const CudaDevice::Memory pinned = gpu.AllocatePinned(size);
+  const CudaDevice::Memory device = gpu.Allocate(size);
+  const CudaDevice::Memory other = gpu.Allocate(size);
+  const auto rate = [&](const CudaDevice::Memory& from, const CudaDevice::Memory& to) {
+    gpu.Copy(to.get(), {from.get(), size});
+    return static_cast<double>(size * count) /
+           Time([&] { gpu.Copy(to.get(), {from.get(), size}, count); }).count();
+  };
+  figures.push_back({"device_to_pinned_bytes_per_second", rate(device, pinned)});
+  figures.push_back({"pinned_to_device_bytes_per_second", rate(pinned, device)});
+  figures.push_back({"device_to_device_bytes_per_second", rate(device, other)});
+}
+
+const char* GpuPath(const wharf_worker_stats_t& stats) {
+  if (stats.gpu_bytes_staged >= std::max(stats.gpu_bytes_ipc, stats.gpu_bytes_nic)) {
+    return "staging";
+  }
+  return stats.gpu_bytes_ipc > stats.gpu_bytes_nic ? "ipc" : "nic";
+}
+
 }  // namespace
 
 Result Measure(const Plan& plan, const std::string& address, const std::string& traffic_class) {
@@ -88,6 +115,12 @@ Result Measure(const Plan& plan, const std::string& address, const std::string& 
   side.conversation.AwaitEndpoints(1);
   result.figures =
       plan.test == Test::kLatency ? MeasureLatency(side) : MeasureThroughput(side, offer.handle);
+  if (plan.memory == Memory::kCuda) {
+    result.gpu_path = GpuPath(side.conversation.worker().Query());
+    if (plan.test != Test::kLatency && !plan.verify) {
+      MeasurePlainCopies(plan, result.figures);
+    }
+  }
   return result;
 }
 

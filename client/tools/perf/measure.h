@@ -17,6 +17,7 @@ struct Result {
   std::string transport;
   std::string traffic_class;
   std::vector<Figure> figures;
+  std::string gpu_path{};  // How most of the client's device memory moved.
 };
 
 // Attaches, and runs the plan against the server at `address`.

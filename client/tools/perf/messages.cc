@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "client/tools/perf/pattern.h"
 #include "client/tools/perf/workloads.h"
 
 namespace wharf::tools {
@@ -15,25 +14,27 @@ constexpr int kIndexShift = 8;
 constexpr Match kAnyNumberedMessage = {.tag = kDataTag, .mask = (1 << kIndexShift) - 1};
 
 Bytes Prepare(const Plan& plan, const Buffers& buffers, uint64_t index) {
-  const MutableBytes message = buffers.For(index);
   if (plan.verify) [[unlikely]] {
-    WritePattern(index, message);
+    buffers.Write(index);
   }
-  return message;
+  return buffers.For(index);
 }
 
 // Out of line, or the compiler would not inline Inspect() into the measured loops.
-[[gnu::noinline]] void VerifyMessage(uint64_t index, uint64_t length, Bytes buffer) {
-  if (length != buffer.size()) {
-    throw std::runtime_error("verification failed: message " + std::to_string(index) + " has " +
+[[gnu::noinline]] void VerifyMessage(uint64_t message, uint64_t length, const Buffers& buffers,
+                                     uint64_t index) {
+  if (length != buffers.For(index).size()) {
+    throw std::runtime_error("verification failed: message " + std::to_string(message) + " has " +
                              std::to_string(length) + " bytes");
   }
-  VerifyPattern(index, buffer);
+  buffers.Verify(index, message);
 }
 
-void Inspect(const Plan& plan, uint64_t index, const Operation& receive, Bytes buffer) {
+// The message has arrived in the buffer for `index`.
+void Inspect(const Plan& plan, uint64_t message, const Operation& receive, const Buffers& buffers,
+             uint64_t index) {
   if (plan.verify) [[unlikely]] {
-    VerifyMessage(index, receive.length, buffer);
+    VerifyMessage(message, receive.length, buffers, index);
   }
 }
 
@@ -57,7 +58,7 @@ void Ping(Side& client, Phase phase, Histogram& round_trips) {
     conversation.StartReceive(kDataTag, client.replies.For(i), receive);
     conversation.Await(receive);
     conversation.Await(send);
-    Inspect(client.plan, i, receive, client.replies.For(i));
+    Inspect(client.plan, i, receive, client.replies, i);
   }
   round_trips.Add(Clock::now() - previous);
 }
@@ -70,7 +71,7 @@ void Pong(Side& server, Phase phase) {
     conversation.StartReceive(kDataTag, server.buffers.For(i), receive);
     conversation.Await(receive);
     conversation.Await(send);
-    Inspect(server.plan, i, receive, server.buffers.For(i));
+    Inspect(server.plan, i, receive, server.buffers, i);
     conversation.StartSend(conversation.peer(), kDataTag, Prepare(server.plan, server.replies, i),
                            send);
   }
@@ -96,7 +97,7 @@ void ReceiveMessages(Side& server, Phase phase) {
         return worker.Receive(Tag(kDataTag), server.buffers.For(i), receive);
       },
       [&](uint64_t i, const Operation& receive) {
-        Inspect(server.plan, i, receive, server.buffers.For(i));
+        Inspect(server.plan, i, receive, server.buffers, i);
       });
   server.conversation.Signal();
 }
@@ -128,7 +129,7 @@ void AcceptEndpoints(Side& server, Phase phase) {
         return worker.Receive(kAnyNumberedMessage, server.buffers.For(i), receive);
       },
       [&](uint64_t i, const Operation& receive) {
-        Inspect(server.plan, receive.tag >> kIndexShift, receive, server.buffers.For(i));
+        Inspect(server.plan, receive.tag >> kIndexShift, receive, server.buffers, i);
       });
   server.conversation.Signal();
 }

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "client/tools/perf/pattern.h"
 #include "client/tools/perf/workloads.h"
 
 namespace wharf::tools {
@@ -22,13 +21,13 @@ void ForEachRound(const Plan& plan, Phase phase, auto run) {
 
 void Prepare(const Side& side, Phase round) {
   for (uint64_t i = round.begin; side.plan.verify && i < round.end; ++i) {
-    WritePattern(i, side.buffers.For(i));
+    side.buffers.Write(i);
   }
 }
 
 void Inspect(const Side& side, Phase round) {
   for (uint64_t i = round.begin; side.plan.verify && i < round.end; ++i) {
-    VerifyPattern(i, side.buffers.For(i));
+    side.buffers.Verify(i, i);
   }
 }
 

@@ -61,7 +61,7 @@ void Plan::FillDefaults() {
 }
 
 void Plan::Validate() const {
-  if (version != kVersion || test > Test::kAtomic) {
+  if (version != kVersion || test > Test::kAtomic || memory > Memory::kCuda) {
     throw std::invalid_argument("this server serves only its own version of wharf-perf");
   }
   if (count == 0 || count > kMaxCount || window == 0 || window > kMaxWindow || batch == 0 ||
@@ -70,6 +70,9 @@ void Plan::Validate() const {
   }
   if (size_bytes > kMaxOperationBytes / batch) {
     throw std::invalid_argument("an operation can move at most 1 TiB");
+  }
+  if (test == Test::kAtomic && memory == Memory::kCuda) {
+    throw std::invalid_argument("device memory has no atomics");
   }
   if (test == Test::kAtomic && size_bytes != sizeof(uint64_t)) {
     throw std::invalid_argument("atomics have a size of 8 bytes");

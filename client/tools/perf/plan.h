@@ -26,6 +26,9 @@ inline constexpr uint64_t kMaxOperationBytes = uint64_t{1} << 40;
 
 enum class Test : uint8_t { kLatency, kRate, kBandwidth, kConnect, kPut, kGet, kAtomic };
 
+enum class Memory : uint8_t { kHeap, kRegion, kCuda };
+inline constexpr std::array<const char*, 3> kMemoryNames = {"heap", "region", "cuda"};
+
 // Operations are numbered through the whole run.
 struct Phase {
   uint64_t begin = 0;
@@ -37,11 +40,11 @@ struct Plan {
 
   uint16_t version = kVersion;
   Test test = Test::kLatency;
-  bool region = false;
+  Memory memory = Memory::kHeap;
   bool sleep = false;
   bool verify = false;
   bool cold = false;
-  uint8_t reserved = 0;
+  bool unordered = false;   // Operations wait for no GPU work.
   uint64_t size_bytes = 0;  // Of a message or block.
   uint64_t batch = 1;       // Blocks to an operation.
   uint64_t count = 0;       // Timed operations.

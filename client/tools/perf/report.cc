@@ -7,7 +7,9 @@
 namespace wharf::tools {
 namespace {
 
-const char* MemoryName(const Plan& plan) { return plan.region ? "region" : "heap"; }
+const char* MemoryName(const Plan& plan) {
+  return kMemoryNames.at(static_cast<size_t>(plan.memory));
+}
 
 struct GroupedThousands : std::numpunct<char> {
   std::string do_grouping() const override { return "\3"; }
@@ -23,9 +25,11 @@ void PrintText(std::ostream& out, std::string_view test, const Plan& plan, const
     out << plan.batch << " x ";
   }
   out << plan.size_bytes << " bytes, " << (plan.cold ? "cold " : "") << MemoryName(plan)
-      << " memory" << (plan.verify ? ", verified" : "") << '\n';
+      << " memory" << (result.gpu_path.empty() ? "" : " by " + result.gpu_path)
+      << (plan.verify ? ", verified" : "") << '\n';
+  const int width = plan.memory == Memory::kCuda ? 34 : 20;
   for (const Figure& figure : result.figures) {
-    out << "  " << std::left << std::setw(20) << figure.key << std::right << std::setw(16)
+    out << "  " << std::left << std::setw(width) << figure.key << std::right << std::setw(16)
         << std::fixed << std::setprecision(figure.value < 1000 ? 2 : 0) << figure.value << '\n';
   }
 }
@@ -43,6 +47,9 @@ void PrintJson(std::ostream& out, std::string_view test, const Plan& plan, const
   field("batch") << plan.batch;
   field("window") << plan.window;
   field("memory") << std::quoted(MemoryName(plan));
+  if (!result.gpu_path.empty()) {
+    field("gpu_path") << std::quoted(result.gpu_path);
+  }
   field("wait") << std::quoted(plan.sleep ? "sleep" : "spin");
   field("cold") << plan.cold;
   field("verified") << plan.verify;

@@ -22,7 +22,11 @@ struct Side {
       : plan(agreed),
         buffers(client, plan),
         replies(plan.test == Test::kLatency ? Buffers(client, plan) : Buffers()),
-        conversation(client.CreateWorker(plan.worker_options()), std::move(failure)) {}
+        conversation(client.CreateWorker(plan.worker_options()), std::move(failure)) {
+    if (plan.unordered) {
+      conversation.worker().OrderAfter(WHARF_AFTER_NOTHING);
+    }
+  }
 
   const Plan plan;
   // Destroyed after the worker, whose operations may still use them.

@@ -53,7 +53,11 @@ typedef enum wharf_status {
   WHARF_ERR_ACCESS_DENIED = -52,  /* The handle or the tenant lacks the right. */
   WHARF_ERR_OUT_OF_BOUNDS = -53,
   WHARF_ERR_MISALIGNED = -54,
-  WHARF_ERR_PIN_LIMIT = -55 /* The daemon could not register the memory with the NIC. */
+  WHARF_ERR_PIN_LIMIT = -55, /* The daemon could not register the memory with the NIC. */
+
+  /* GPUs. */
+  WHARF_ERR_UNSUPPORTED_MEMORY = -70, /* This cannot be done with memory of that kind. */
+  WHARF_ERR_GPU = -71                 /* The GPU or its driver failed. */
 } wharf_status_t;
 /* NOLINTEND(modernize-use-using, performance-enum-size) */
 

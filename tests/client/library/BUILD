@@ -24,13 +24,17 @@ wharf_library(
 
 wharf_test(
     name = "library_test",
-    srcs = ["library_test.cc"],
+    srcs = [
+        "library_test.cc",
+        "range_cache_test.cc",
+    ],
     copts = UNOPTIMISED,
     data = ["//client:public_headers"],
     deps = [
         ":strict_c11",
         ":strict_cxx20",
         "//client:wharf",
+        "//client/lib:range_cache",
         "//tests/support:bytes",
         "//tests/support:driver",
         "//tests/support:system",
