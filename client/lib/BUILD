@@ -46,6 +46,8 @@ wharf_library(
             "thresholds.h",
         ],
     ),
+    # That packs neighbouring counters into vectors, which lengthens the path of each message.
+    copts = ["-fno-tree-slp-vectorize"],
     deps = [
         ":cuda_api",
         ":range_cache",

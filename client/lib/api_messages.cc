@@ -15,9 +15,11 @@ constexpr uint32_t kSendFlags = WHARF_SEND_IMMEDIATE | WHARF_SEND_RENDEZVOUS | W
 
 // WHARF_OK if messages can still come from there, else why not.
 inline wharf_status_t HowSourceEnded(Worker& worker, wharf_endpoint_t from) {
+  if (from == WHARF_ANY_ENDPOINT) {
+    return WHARF_OK;
+  }
   const Endpoint* endpoint = worker.endpoints.Find(from);
-  if (from == WHARF_ANY_ENDPOINT ||
-      (endpoint != nullptr && endpoint->state == EndpointState::kOpen)) [[likely]] {
+  if (endpoint != nullptr && endpoint->state == EndpointState::kOpen) [[likely]] {
     return WHARF_OK;
   }
   return std::min(worker.connector.StatusOf(from), WHARF_OK);

@@ -58,6 +58,8 @@ void Channel::Send(const OutgoingRecord& record) {
   }
 }
 
+void Channel::ReturnCredit() { Send(wire::MessageCredit{message_window.TakeReturn()}); }
+
 bool Channel::SendBacklog() {
   return backlog_.Drain([this](const OutgoingRecord& record) { return Write(record); });
 }

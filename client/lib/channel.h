@@ -92,7 +92,7 @@ class Channel : public Hook<Stalled> {
   void AddMessageCredit(uint32_t bytes) { message_credit_ += bytes; }
   void ReturnCreditIfDue() {
     if (message_window.ReturnIsDue()) [[unlikely]] {
-      Send(wire::MessageCredit{message_window.TakeReturn()});
+      ReturnCredit();
     }
   }
   // Throws ProtocolViolation if the peer keeps asking without reading the answers.
@@ -152,6 +152,7 @@ class Channel : public Hook<Stalled> {
     return Footprint(length) <= relay_credit_ ? out_->Reserve(length) : nullptr;
   }
   bool Write(const OutgoingRecord& record);
+  [[gnu::noinline]] void ReturnCredit();
   void Stall();
   bool Unblock(Shortage shortage);
 

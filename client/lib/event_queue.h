@@ -35,6 +35,7 @@ class EventQueue {
     return static_cast<int>(next_ - begin_);
   }
 
+  size_t output_room() const { return static_cast<size_t>(end_ - next_); }
   bool output_is_full() const { return next_ == end_; }
   bool has_output() const { return next_ != begin_; }
   bool has_waiting() const { return !waiting_.empty(); }

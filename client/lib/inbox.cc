@@ -31,7 +31,7 @@ void Inbox::OnAnnounce(Channel& channel, const Envelope& envelope, const wire::A
 
 // Within the budget a kept message's credit goes back like any other. Past it, it is held, so
 // only the senders of what is piling up are stopped.
-Message& Inbox::Keep(Channel& channel, const Envelope& envelope, uint32_t credit, Bytes data) {
+Message& Inbox::Keep(Channel& channel, Envelope envelope, uint32_t credit, Bytes data) {
   auto message = std::make_unique<Message>();
   Message& kept = *message;
   kept.envelope = envelope;

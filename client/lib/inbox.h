@@ -46,18 +46,25 @@ class Inbox {
   // Returns false, having done nothing, if no receive matches and `may_defer`.
   bool OnMessage(Channel& channel, const Envelope& envelope, Bytes data, uint32_t credit,
                  bool may_defer) {
-    Receive* receive = posted_.Match(envelope);
-    if (receive == nullptr && may_defer) [[unlikely]] {
+    const bool delivered = DeliverIfExpected(envelope, data);
+    if (!delivered && may_defer) [[unlikely]] {
       return false;
     }
     channel.message_window.Spend(credit);
-    if (receive != nullptr) [[likely]] {
-      posted_.Remove(*receive);
-      Deliver(envelope, data, receive->destination);
-    } else {
+    if (!delivered) [[unlikely]] {
       Keep(channel, envelope, credit, data);
     }
     channel.ReturnCreditIfDue();
+    return true;
+  }
+  // Leaves the message's credit to the caller.
+  bool DeliverIfExpected(const Envelope& envelope, Bytes data) {
+    Receive* receive = posted_.Match(envelope);
+    if (receive == nullptr) [[unlikely]] {
+      return false;
+    }
+    posted_.Remove(*receive);
+    Deliver(envelope, data, receive->destination);
     return true;
   }
   void OnAnnounce(Channel& channel, const Envelope& envelope, const wire::Announce& announce,
@@ -110,7 +117,7 @@ class Inbox {
   wharf_status_t MatchOrPost(Pattern pattern, Destination destination, wharf_status_t ended);
   void LendCopy(const Envelope& envelope, Bytes data, void* context);
   void Fail(Receive& receive, wharf_status_t status);
-  Message& Keep(Channel& channel, const Envelope& envelope, uint32_t credit, Bytes data);
+  [[gnu::noinline]] Message& Keep(Channel& channel, Envelope envelope, uint32_t credit, Bytes data);
   void Consume(std::unique_ptr<Message> message, Destination destination);
   void Refund(const Message& message);
 

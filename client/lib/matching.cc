@@ -38,11 +38,19 @@ void PostedReceives::Grow() {
   if (storage_.size() == kMaxPostedReceives) {
     throw Failure(WHARF_ERR_LIMIT, "a worker can have 4,194,304 receives posted");
   }
-  // Room for all, so that Remove() never allocates.
-  if (free_.capacity() <= storage_.size()) {
-    free_.reserve(2 * storage_.size() + 1);
+  free_ = &storage_.emplace_back();
+}
+
+Receive* PostedReceives::Search(wharf_endpoint_t endpoint, uint64_t tag) {
+  const Envelope envelope{.endpoint = endpoint, .tag = tag};
+  Receive* receive = queue_.front();
+  for (int i = 0; receive != nullptr && !receive->pattern.Matches(envelope); ++i) {
+    if (i == kScanDepth) {
+      return MatchByIndex(envelope);
+    }
+    receive = queue_.After(*receive);
   }
-  free_.push_back(&storage_.emplace_back());
+  return receive;
 }
 
 Receive* PostedReceives::MatchByIndex(const Envelope& envelope) {

@@ -8,7 +8,7 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "client/lib/buffer.h"
 #include "client/lib/intrusive_list.h"
@@ -76,6 +76,7 @@ struct Receive : Hook<InOrder>,
   Pattern pattern;
   Destination destination;
   uint64_t sequence = 0;
+  Receive* next_free = nullptr;
 };
 
 // How many of the oldest elements are tried before an index is asked.
@@ -83,14 +84,14 @@ inline constexpr int kScanDepth = 8;
 
 class PostedReceives {
  public:
-  size_t size() const { return storage_.size() - free_.size(); }
+  size_t size() const { return size_; }
 
   [[gnu::always_inline]] void Post(const Pattern& pattern, Destination&& destination) {
-    if (free_.empty()) [[unlikely]] {
+    if (free_ == nullptr) [[unlikely]] {
       Grow();
     }
-    Receive& receive = *free_.back();
-    free_.pop_back();
+    Receive& receive = *std::exchange(free_, free_->next_free);
+    ++size_;
     receive.pattern = pattern;
     receive.destination = std::move(destination);
     receive.sequence = ++last_sequence_;
@@ -98,14 +99,11 @@ class PostedReceives {
   }
 
   Receive* Match(const Envelope& envelope) {
-    Receive* receive = queue_.front();
-    for (int i = 0; receive != nullptr && !receive->pattern.Matches(envelope); ++i) {
-      if (i == kScanDepth) {
-        return MatchByIndex(envelope);
-      }
-      receive = queue_.After(*receive);
+    Receive* oldest = queue_.front();
+    if (oldest == nullptr || oldest->pattern.Matches(envelope)) [[likely]] {
+      return oldest;
     }
-    return receive;
+    return Search(envelope.endpoint, envelope.tag);
   }
   Receive* OldestFrom(wharf_endpoint_t endpoint) { return by_endpoint_.Oldest({endpoint}); }
   Receive* OldestWith(void* context);
@@ -116,11 +114,13 @@ class PostedReceives {
     by_endpoint_.Remove(receive);
     by_context_.Remove(receive);
     receive.Hook<InOrder>::Unlink();
-    free_.push_back(&receive);
+    receive.next_free = std::exchange(free_, &receive);
+    --size_;
   }
 
  private:
-  void Grow();
+  [[gnu::noinline]] void Grow();
+  [[gnu::noinline]] Receive* Search(wharf_endpoint_t endpoint, uint64_t tag);
   Receive* MatchByIndex(const Envelope& envelope);
 
   List<Receive, InOrder> queue_;
@@ -128,7 +128,8 @@ class PostedReceives {
   LazyIndex<Receive, ReceivesByEndpoint> by_endpoint_{queue_};
   LazyIndex<Receive, ReceivesByContext> by_context_{queue_};
   std::deque<Receive> storage_;
-  std::vector<Receive*> free_;
+  Receive* free_ = nullptr;
+  size_t size_ = 0;
   uint64_t last_sequence_ = 0;
 };
 

@@ -34,7 +34,7 @@ wharf_status_t Connector::Pair(std::string_view address, std::string_view traffi
   return status;
 }
 
-uint32_t Connector::PairOnArrival(Channel& channel) {
+[[gnu::noinline]] uint32_t Connector::PairOnArrival(Channel& channel) {
   PairKey key(WorkerAt(channel.peer()->address), channel.peer()->traffic_class);
   if (const auto entry = pairs_.find(key); entry != pairs_.end()) {
     if (StatusOf(entry->second) == WHARF_PENDING) {

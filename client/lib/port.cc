@@ -11,6 +11,15 @@
 #include "proto/status.h"
 
 namespace wharf::client {
+
+// A message that was taken, and whose checks hold for others that are addressed alike.
+struct Precedent {
+  Channel* channel = nullptr;
+  ChannelId channel_id;
+  wire::Message message;
+  wharf_endpoint_t endpoint;
+};
+
 namespace {
 
 // For one ring, in one progress call.
@@ -29,29 +38,35 @@ const Endpoint& Addressee(Worker& worker, Channel& channel, uint32_t& index) {
   return *endpoint;
 }
 
-void Drop(Channel& channel, const Record& message) {
+[[gnu::noinline]] void Drop(Channel& channel, Record message) {
   channel.message_window.Spend(Footprint(message.length()));
   channel.ReturnCreditIfDue();
 }
 
-bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_defer) {
-  auto message = record.As<wire::Message>();
-  const Endpoint& endpoint = Addressee(worker, channel, message.endpoint);
+// Without an immediate value that follows in the payload.
+Envelope EnvelopeOf(const wire::Message& message, wharf_endpoint_t endpoint, size_t length) {
+  const bool has_immediate = message.immediate != 0;
+  return {endpoint, message.tag, length, has_immediate ? message.immediate - 1 : 0, has_immediate};
+}
+
+bool OnMessage(Worker& worker, Channel& channel, const Record& record, bool may_defer,
+               Precedent& precedent) {
+  const auto message = record.As<wire::Message>();
+  uint32_t index = message.endpoint;
+  const Endpoint& endpoint = Addressee(worker, channel, index);
   if (endpoint.state != EndpointState::kOpen && worker.connector.IsDeaf(endpoint)) [[unlikely]] {
     Drop(channel, record);
     return true;
   }
   Bytes data = record.PayloadAfter(message);
-  Envelope envelope{.endpoint = worker.endpoints.IdOf(message.endpoint), .tag = message.tag};
-  if (message.immediate != 0) {
-    envelope.has_immediate = true;
-    envelope.immediate = message.immediate - 1;
-    if (message.immediate == wire::Message::kImmediateFollows) {
-      envelope.immediate = CopyOut<uint64_t>(data);
-      data = data.subspan(sizeof envelope.immediate);
-    }
+  Envelope envelope = EnvelopeOf(message, worker.endpoints.IdOf(index), data.size());
+  if (message.immediate == wire::Message::kImmediateFollows) [[unlikely]] {
+    envelope.immediate = CopyOut<uint64_t>(data);
+    data = data.subspan(sizeof envelope.immediate);
+    envelope.length = data.size();
+  } else {
+    precedent = {&channel, record.channel(), message, envelope.endpoint};
   }
-  envelope.length = data.size();
   return worker.inbox.OnMessage(channel, envelope, data, Footprint(record.length()), may_defer);
 }
 
@@ -98,7 +113,7 @@ void OnResult(Worker& worker, Channel& channel, const Record& record, Server ser
   worker.operations.Answer(*request, result, record.PayloadAfter(result));
 }
 
-[[gnu::noinline]] void OnOtherPeerRecord(Worker& worker, Channel& channel, const Record& record) {
+[[gnu::noinline]] void OnOtherPeerRecord(Worker& worker, Channel& channel, Record record) {
   channel.CheckBacklog();
   switch (record.type()) {
     case RecordType::kAnnounce:
@@ -151,13 +166,14 @@ void OnResult(Worker& worker, Channel& channel, const Record& record, Server ser
 }
 
 // Returns false to leave the record in its ring. A peer that misbehaves loses only its channel.
-bool OnPeerRecord(Worker& worker, Channel& channel, const Record& record, bool may_defer) {
+bool OnPeerRecord(Worker& worker, Channel& channel, const Record& record, bool may_defer,
+                  Precedent& precedent) {
   try {
     if (channel.broken() != WHARF_OK) [[unlikely]] {
       return true;
     }
     if (record.type() == RecordType::kMessage) [[likely]] {
-      return OnMessage(worker, channel, record, may_defer);
+      return OnMessage(worker, channel, record, may_defer, precedent);
     }
     OnOtherPeerRecord(worker, channel, record);
     worker.operations.Run();
@@ -179,13 +195,58 @@ void Port::Drain() { Take(kWholeRing, /*draining=*/true); }
 template <typename Handle>
 size_t Port::TakeWith(size_t limit, bool draining, Handle handle) {
   const EventQueue& events = worker_.events;
-  return Read(limit, [&](const Record& record) {
+  Precedent precedent;
+  const auto take = [&](const Record& record) {
     if (events.output_is_full() && !draining) {
       return false;
     }
-    deferred_ = !handle(record, events.has_output() && !deferred_ && !draining);
+    precedent.channel = nullptr;
+    deferred_ = !handle(record, events.has_output() && !deferred_ && !draining, precedent);
     return !deferred_;
-  });
+  };
+  size_t taken = 0;
+  while (taken < limit && Read(1, take) != 0) {
+    ++taken;
+    if (precedent.channel != nullptr && has_input()) {
+      taken += TakeAlike(precedent, limit - taken);
+    }
+  }
+  return taken;
+}
+
+// Messages come in runs to one endpoint. While each finds a receive, the endpoint need not be found
+// again, and their credit is counted together. That nearly halves the cost of each.
+[[gnu::noinline, gnu::flatten]] size_t Port::TakeAlike(const Precedent& precedent, size_t limit) {
+  Channel& channel = *precedent.channel;
+  if (channel.broken() != WHARF_OK) {
+    return 0;
+  }
+  Inbox& inbox = worker_.inbox;
+  uint32_t credit = 0;
+  try {
+    const size_t taken =
+        Read(std::min(limit, worker_.events.output_room()), [&](const Record& record) {
+          if (record.type() != RecordType::kMessage || record.channel() != precedent.channel_id) {
+            return false;
+          }
+          const auto message = record.As<wire::Message>();
+          const Bytes data = record.PayloadAfter(message);
+          if (message.endpoint != precedent.message.endpoint ||
+              message.immediate != precedent.message.immediate ||
+              !inbox.DeliverIfExpected(EnvelopeOf(message, precedent.endpoint, data.size()),
+                                       data)) {
+            return false;
+          }
+          credit += Footprint(record.length());
+          return true;
+        });
+    channel.message_window.Spend(credit);
+    channel.ReturnCreditIfDue();
+    return taken;
+  } catch (const std::exception&) {
+    BreakOnException(channel);
+    return 0;
+  }
 }
 
 DaemonPort::DaemonPort(Worker& worker, WorkerSegment& segment, Doorbell doorbell)
@@ -210,18 +271,19 @@ bool DaemonPort::Poll() {
 }
 
 [[gnu::flatten]] size_t DaemonPort::Take(size_t limit, bool draining) {
-  return TakeWith(limit, draining, [this](const Record& record, bool may_defer) {
-    if (!IsPeerRecord(record.type())) [[unlikely]] {
-      OnNotice(record);
-      worker_.operations.Run();
-      return true;
-    }
-    Channel* channel = worker_.channels.Find(record.channel());
-    return channel == nullptr || OnPeerRecord(worker_, *channel, record, may_defer);
-  });
+  return TakeWith(
+      limit, draining, [this](const Record& record, bool may_defer, Precedent& precedent) {
+        if (!IsPeerRecord(record.type())) [[unlikely]] {
+          OnNotice(record);
+          worker_.operations.Run();
+          return true;
+        }
+        Channel* channel = worker_.channels.Find(record.channel());
+        return channel == nullptr || OnPeerRecord(worker_, *channel, record, may_defer, precedent);
+      });
 }
 
-[[gnu::noinline]] void DaemonPort::OnNotice(const Record& record) {
+[[gnu::noinline]] void DaemonPort::OnNotice(Record record) {
   Channel* channel = worker_.channels.Find(record.channel());
   switch (record.type()) {
     case RecordType::kResolved:
@@ -313,9 +375,10 @@ bool DirectPort::Poll() {
 
 [[gnu::flatten]] size_t DirectPort::Take(size_t limit, bool draining) {
   try {
-    return TakeWith(limit, draining, [this](const Record& record, bool may_defer) {
-      return OnPeerRecord(worker_, channel_, record, may_defer);
-    });
+    return TakeWith(limit, draining,
+                    [this](const Record& record, bool may_defer, Precedent& precedent) {
+                      return OnPeerRecord(worker_, channel_, record, may_defer, precedent);
+                    });
   } catch (const ProtocolViolation&) {
     BreakOnException(channel_);
     return 1;

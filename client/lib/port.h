@@ -13,6 +13,7 @@
 namespace wharf::client {
 
 class Channel;
+struct Precedent;
 struct Worker;
 
 class Port : public Duplex {
@@ -32,6 +33,8 @@ class Port : public Duplex {
   Worker& worker_;
 
  private:
+  size_t TakeAlike(const Precedent& precedent, size_t limit);
+
   bool deferred_ = false;
 };
 
@@ -51,7 +54,7 @@ class DaemonPort final : public Port {
   bool Poll() override;
   size_t Take(size_t limit, bool draining) override;
   void OnHangUp() override;
-  void OnNotice(const Record& record);
+  void OnNotice(Record record);
 
   Backlog backlog_;
   bool lost_ = false;
