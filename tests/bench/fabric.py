@@ -15,7 +15,7 @@ ROWS = [
     Row("mpi-latency", "shm", "latency", must_reach=1.2),
     *(
         Row(f"mpi-bandwidth-{size}", "shm", "bandwidth", size, must_reach=round(1 / 1.2, 3))
-        for size in (4 * KIB, 64 * KIB, MIB, 16 * MIB)
+        for size in (256, 2 * KIB, 64 * KIB, MIB, 16 * MIB)
     ),
 ]
 
