@@ -58,11 +58,38 @@ bool AreSurelyHost(const Locator& locator, std::span<const iovec> parts) {
   return SendInline(worker, id, endpoint, tag, immediate, parts, buffer.size());
 }
 
+[[gnu::noinline]] wharf_status_t SendParts(wharf_worker_t* worker, wharf_endpoint_t endpoint,
+                                           uint64_t tag, const iovec* parts, size_t count,
+                                           const wharf_send_options_t* options, void* context) {
+  return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
+    const auto chosen = ReadOptions(options);
+    Expect((chosen.flags & ~kSendFlags) == 0, "a send flag is unknown");
+    std::optional<uint64_t> immediate;
+    if ((chosen.flags & WHARF_SEND_IMMEDIATE) != 0) {
+      immediate = chosen.immediate;
+    }
+    const std::span<const iovec> list = ReadArray(parts, count);
+    const size_t length = TotalLength(list);
+    const bool is_inline =
+        length <= kMaxPayloadBytes && (chosen.flags & WHARF_SEND_RENDEZVOUS) == 0;
+    wire::Confirm confirm = wire::Confirm::kNothing;
+    if ((chosen.flags & WHARF_SEND_CONFIRMED) != 0) {
+      confirm = is_inline ? wire::Confirm::kArrival : wire::Confirm::kReceipt;
+    } else if (is_inline) {
+      return AreSurelyHost(self.locator, list)
+                 ? SendInline(self, endpoint, record, tag, immediate, list, length)
+                 : LocateAndSendInline(self, endpoint, record, tag, immediate, list);
+    }
+    return SendOperation::Start(self, endpoint, record, tag, immediate,
+                                Buffer(list, self.locator, self.copier), confirm, context);
+  });
+}
+
 [[gnu::noinline]] wharf_status_t SendWhole(wharf_worker_t* worker, wharf_endpoint_t endpoint,
                                            uint64_t tag, const void* data, size_t length,
                                            void* context) {
   const iovec whole{const_cast<void*>(data), length};
-  return wharf_sendv(worker, endpoint, tag, &whole, 1, nullptr, context);
+  return SendParts(worker, endpoint, tag, &whole, 1, nullptr, context);
 }
 
 [[gnu::noinline]] wharf_status_t ReceiveWhole(wharf_worker_t* worker, wharf_endpoint_t from,
@@ -106,27 +133,14 @@ wharf_status_t wharf_send(wharf_worker_t* worker, wharf_endpoint_t endpoint, uin
 wharf_status_t wharf_sendv(wharf_worker_t* worker, wharf_endpoint_t endpoint, uint64_t tag,
                            const iovec* parts, size_t count, const wharf_send_options_t* options,
                            void* context) {
+  // One short part with an immediate value is what MPI sends, so it has a path like wharf_send()'s.
+  if (options == nullptr || options->size != sizeof *options ||
+      options->flags != WHARF_SEND_IMMEDIATE || count != 1 || parts == nullptr ||
+      parts->iov_len > kMaxPayloadBytes || !IsPlain(worker, parts->iov_base, parts->iov_len)) {
+    return SendParts(worker, endpoint, tag, parts, count, options, context);
+  }
   return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
-    const auto chosen = ReadOptions(options);
-    Expect((chosen.flags & ~kSendFlags) == 0, "a send flag is unknown");
-    std::optional<uint64_t> immediate;
-    if ((chosen.flags & WHARF_SEND_IMMEDIATE) != 0) {
-      immediate = chosen.immediate;
-    }
-    const std::span<const iovec> list = ReadArray(parts, count);
-    const size_t length = TotalLength(list);
-    const bool is_inline =
-        length <= kMaxPayloadBytes && (chosen.flags & WHARF_SEND_RENDEZVOUS) == 0;
-    wire::Confirm confirm = wire::Confirm::kNothing;
-    if ((chosen.flags & WHARF_SEND_CONFIRMED) != 0) {
-      confirm = is_inline ? wire::Confirm::kArrival : wire::Confirm::kReceipt;
-    } else if (is_inline) {
-      return AreSurelyHost(self.locator, list)
-                 ? SendInline(self, endpoint, record, tag, immediate, list, length)
-                 : LocateAndSendInline(self, endpoint, record, tag, immediate, list);
-    }
-    return SendOperation::Start(self, endpoint, record, tag, immediate,
-                                Buffer(list, self.locator, self.copier), confirm, context);
+    return SendInline(self, endpoint, record, tag, options->immediate, {parts, 1}, parts->iov_len);
   });
 }
 
