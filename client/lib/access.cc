@@ -277,6 +277,9 @@ class AccessOperation final : public Operation {
     if (way == Way::kOwner || (rest <= wire::kMaxServedBytes && !block.target_on_gpu())) {
       return IssueInline(block, target, way);
     }
+    if (block.region != nullptr && block.where.on_gpu() && MustStageAfterAll()) {
+      block.region = nullptr;
+    }
     // With no memory that the daemon can reach, frames carry it all.
     if (block.region == nullptr && !worker_.outgoing_staging.Prepare()) {
       block.flags &= ~uint32_t{WHARF_GPU_NIC};

@@ -23,11 +23,18 @@ class AddressIndex {
   }
 
   // The position of the last start that is not above the address.
-  size_t Find(uintptr_t address) const {
+  // Meanwhile it fetches the likely ones of `records`, which has an element for each start.
+  template <typename Record>
+  size_t Find(uintptr_t address, const Record* records) const {
     uint32_t entry = root_;
     while ((entry & kIsNode) != 0) {
       const Node& node = nodes_[entry & ~kIsNode];
       entry = buckets_[node.first_bucket + node.BucketOf(address)];
+    }
+#pragma GCC unroll kCompared
+    for (size_t offset = 0; offset < kCompared * sizeof(Record); offset += kCacheLineBytes) {
+      __builtin_prefetch(
+          reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(records + entry) + offset));
     }
     size_t position = entry;
 #pragma GCC unroll kCompared
@@ -42,11 +49,16 @@ class AddressIndex {
  private:
   // An entry is a node, or the position before at most this many starts that are left to compare.
   static constexpr size_t kCompared = 8;
+  static constexpr size_t kCacheLineBytes = 64;
   static constexpr uint32_t kIsNode = uint32_t{1} << 31;
 
   struct Node {
     size_t BucketOf(uintptr_t address) const {
-      return (std::min(std::max(address, low), high) - low) >> shift;
+      // A branch, which is predicted, where a clamp would lengthen every lookup.
+      if (__builtin_expect_with_probability(address - low > high - low, 0, 0.999) != 0) {
+        return address < low ? 0 : (high - low) >> shift;
+      }
+      return (address - low) >> shift;
     }
 
     uintptr_t low;

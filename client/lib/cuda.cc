@@ -117,9 +117,11 @@ class CudaDriver final : public GpuDriver {
     // One attribute first, since the driver takes time for each.
     cuda::MemoryType type = cuda::MemoryType::kNone;
     const Result result = Ask(*api, bytes.data(), {Attribute::kMemoryType}, {&type});
-    // Nothing can have come from a driver that is not running.
-    if (result == Result::kNotInitialized || result == Result::kDeinitialized ||
-        result == Result::kStubLibrary || result == Result::kNoDevice) {
+    // Nothing can have come from a driver that is not running. The first is documented for an
+    // address that is not the driver's.
+    if (result == Result::kInvalidContext || result == Result::kNotInitialized ||
+        result == Result::kDeinitialized || result == Result::kStubLibrary ||
+        result == Result::kNoDevice) {
       return {};
     }
     Insist(*api, result, "asking the CUDA driver about a buffer");

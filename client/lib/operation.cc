@@ -127,6 +127,10 @@ RegionUse Operation::UseNic(const Location& where, Bytes bytes) {
   return worker_.client.registrations().AcquireFor(WHARF_GPU_NIC, where, bytes);
 }
 
+bool Operation::MustStageAfterAll() {
+  return !channel_.nic_reads && worker_.outgoing_staging.Prepare();
+}
+
 void Operations::Adopt(std::unique_ptr<Operation> operation) {
   Operation& added = *operation;
   Extension& extension = added.extension();

@@ -101,6 +101,8 @@ class Operation : public Hook<InEndpoint>,
   std::optional<Piece> OutgoingPiece(const Region* region, const std::byte* data, uint64_t length);
   // The registration through which this channel's NIC reaches device memory, or null.
   RegionUse UseNic(const Location& where, Bytes bytes);
+  // Whether what UseNic() gave has become useless, and staging can take over.
+  bool MustStageAfterAll();
 
   Worker& worker_;
   Channel& channel_;

@@ -42,7 +42,7 @@ RangeCache::Answer RangeCache::Find(const void* data, size_t length) {
     Refresh();
   }
   const auto address = reinterpret_cast<uintptr_t>(data);
-  const size_t index = snapshot_->starts.Find(address);
+  const size_t index = snapshot_->starts.Find(address, snapshot_->ranges.data());
   const KnownRange& range = snapshot_->ranges[index];
   const bool switched_off = (stamp_ & 1) != 0;
   if (range.Holds(address, 0) && (range.region != nullptr || !switched_off)) {

@@ -177,6 +177,9 @@ bool SendOperation::ReadChunk(uint64_t offset, std::span<std::byte> payload, uin
 }
 
 bool SendOperation::PushToSink(const wire::Grant& grant) {
+  if (region_ && !data_.is_simple() && MustStageAfterAll()) {
+    region_.reset();
+  }
   while (served_ < grant.length) {
     const uint64_t offset = grant.offset + served_;
     const uint64_t pushed =

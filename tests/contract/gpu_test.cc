@@ -156,6 +156,37 @@ TEST_P(Gpu, StagedMessagesAreCopiedInLargePieces) {
   EXPECT_EQ(counts().copies - before, 2 * message.size() / client::kStagingSlotBytes);
 }
 
+TEST_P(Gpu, IsStagedOnceItsLinkLosesRdmaReads) {
+  if (GetParam() != Bed::kSoftnic) {
+    GTEST_SKIP() << "it needs a NIC whose links can move from RC to UD";
+  }
+  NodePair nodes({.transport = "", .softnic = "roce"});
+  TestClient near_client(nodes.first());
+  TestClient far_client(nodes.second());
+  const Bytes data = near_client.Filled(kLargeBytes);
+  const MutableBytes buffer = far_client.Zeroed(kLargeBytes);
+  const MutableBytes target = far_client.Zeroed(kLargeBytes);
+  TestWorker near(driver_, near_client);
+  TestWorker far(driver_, far_client);
+  const auto [out, in] = Connect(near, far);
+  const Handle handle = far.Export(target);
+  ASSERT_EQ(out.Get(near_client.Zeroed(kLargeBytes), handle).Result(), WHARF_OK);
+  ASSERT_EQ(near->Query().gpu_bytes_nic, kLargeBytes);
+  const Operation send = out.Send(1, data);
+
+  const PolicyChange no_rc(nodes.first(), "rc.max_qps", "0");
+  for (Node* node : {&nodes.first(), &nodes.second()}) {
+    ASSERT_TRUE(Eventually([&] { return node->log().find("ud lane to") != std::string::npos; }));
+  }
+  test::RoundTrip(near, far);
+  EXPECT_EQ(in.Receive(1, buffer).Result(), WHARF_OK);
+  EXPECT_EQ(send.Result(), WHARF_OK);
+  EXPECT_EQ(out.Put(data, handle).Result(), WHARF_OK);
+  EXPECT_TRUE(SameBytes(buffer, data));
+  EXPECT_TRUE(SameBytes(target, data));
+  EXPECT_EQ(near->Query().gpu_bytes_staged, 2 * kLargeBytes);
+}
+
 TEST_P(Gpu, RegistrationsFollowTheAllocationAndNotItsAddress) {
   constexpr size_t kSize = 2 * kMiB;
   const MutableBytes near = near_client_.Zeroed(kSize);

@@ -304,6 +304,10 @@ TEST_P(Messages, AConfirmedSendCompletesWithTheDataInPlaceAndOutlivesItsReceiver
       const Operation receive = in.Receive(kTag, buffer);
       const Operation send = out.SendParts(kTag, {&whole, 1}, {.confirmed = true});
       driver_.Until([&] { return send.done() || receive.done(); });
+      // An inline message may be kept until a GPU has done with the buffer.
+      if (memory == Memory::kDevice && size <= WHARF_MAX_INLINE_BYTES) {
+        receive.Await();
+      }
       EXPECT_TRUE(SameBytes(buffer, data));
       receive.Await();
       leaver.reset();

@@ -69,8 +69,10 @@ Node::Node(const NodeOptions& options) {
   if (!options.credentials.empty()) {
     ports_.emplace(options.host);
     config << "[node]\nlisten = " << std::quoted(address())
-           << "\ncredentials = " << std::quoted(options.credentials) << "\ntransports = ["
-           << std::quoted(options.transport) << "]\n";
+           << "\ncredentials = " << std::quoted(options.credentials) << "\n";
+    if (!options.transport.empty()) {
+      config << "transports = [" << std::quoted(options.transport) << "]\n";
+    }
   }
   if (!options.softnic.empty()) {
     static int nics = 0;

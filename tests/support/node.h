@@ -20,7 +20,7 @@ struct NodeOptions {
   // From MakeCredentials(). Without them the node has no port, and ignores the next two.
   std::string credentials{};
   std::string host = "127.0.0.1";
-  std::string transport = "tcp";
+  std::string transport = "tcp";  // Empty: the daemon chooses.
   // TOML to follow the [node] table.
   std::string policy =
       "[policy.qos.classes.gold]\ndscp = 37\n"

@@ -124,7 +124,7 @@ TEST(AddressIndex, AgreesWithABinarySearchHoweverAddressesCluster) {
     const AddressIndex index(starts);
     for (const uintptr_t start : starts) {
       for (const uintptr_t address : {start - 1, start, start + 1, uintptr_t{random()}}) {
-        ASSERT_EQ(index.Find(address),
+        ASSERT_EQ(index.Find(address, starts.data()),
                   std::ranges::upper_bound(starts, address) - starts.begin() - 1);
       }
     }
