@@ -21,6 +21,36 @@ ping_pong() {
     fail "fi_pingpong $* failed"
 }
 
+# Gives the class a new mark on this node while the last command started is transferring, and waits
+# until both nodes have a lane with theirs.
+remark() {
+  wharfctl policy set qos.classes.gold.dscp=46
+  local log=/run/guest$GUEST/wharfd.log
+  await "${started[-1]}" "$log" grep -q 'rc lane to .*class gold.*DSCP 46' "$log"
+  barrier remarked
+}
+
+# A rate limit makes the transfer last until the mark has changed.
+send_through_change() {
+  head -c 16000000 "$OUT/file" >"$OUT/streamed"
+  wharfctl policy set qos.classes.gold.rate_limit=512kbit
+  barrier streaming
+  start /run/stream.log sh -c "exec wharf-cat send 192.0.2.2/stream --class gold <'$OUT/streamed'"
+  barrier flowing
+  remark
+  wharfctl policy unset qos.classes.gold.rate_limit
+  wait "${started[-1]}" || fail "$(</run/stream.log)"
+}
+
+receive_through_change() {
+  start_listener /run/stream.log wharf-cat listen stream >"$OUT/streamed.received"
+  barrier streaming
+  await "${started[-1]}" /run/stream.log test -s "$OUT/streamed.received"
+  barrier flowing
+  remark
+  wait "${started[-1]}" || fail "$(</run/stream.log)"
+}
+
 send() {
   barrier listening
   wharf-cat send 192.0.2.2/file --class gold <"$OUT/file"
@@ -48,6 +78,7 @@ send() {
     barrier "$mode"
     ping_pong -m "$mode" -P "${ping_pong_ports[$mode]}" 192.0.2.2
   done
+  send_through_change
 }
 
 listens() { [[ -n $(ss -Hlt sport "$1") ]]; }
@@ -69,6 +100,7 @@ receive() {
     barrier "$mode"
     wait "${started[-1]}" || fail "$(</run/ping_pong.log)"
   done
+  receive_through_change
 }
 
 start_guest_node
