@@ -13,6 +13,7 @@ from pathlib import Path
 
 import fabric
 import footprint
+import qos
 import rows
 from beds import Side, Site
 from compare import compare
@@ -59,6 +60,10 @@ def _parse_arguments() -> argparse.Namespace:
     idle.add_argument("--seconds", type=float, default=20)
     memory = commands.add_parser("memory", parents=[common], help="memory per connection")
     memory.add_argument("--connections", type=int, default=1_000_000)
+    shaped = commands.add_parser("qos", parents=[common], help="isolation on a shaped link")
+    shaped.add_argument("--ucx", type=_absolute, required=True)
+    shaped.add_argument("--runs", type=int, default=MIN_RUNS, help="of each program's pings")
+    shaped.add_argument("--seconds", type=float, default=3, help="for each weight and limit")
 
     arguments = parser.parse_args()
     if "runs" in arguments and arguments.runs < MIN_RUNS:
@@ -135,6 +140,8 @@ def main() -> int:
             passed = footprint.check_idle(site, arguments.clients, arguments.seconds)
         elif arguments.command == "memory":
             passed = footprint.check_memory(site, arguments.connections)
+        elif arguments.command == "qos":
+            passed = qos.check_isolation(site, arguments.runs, arguments.seconds)
         else:
             passed = _run_rows(site, arguments)
     except BenchError as error:

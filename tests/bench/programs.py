@@ -73,7 +73,7 @@ def _run_pair(bed: Bed, argv: Argv, environment: Callable[[Side], dict[str, str]
     return output
 
 
-def _ucx_environment(bed: Bed, side: Side) -> dict[str, str]:
+def ucx_environment(bed: Bed, side: Side) -> dict[str, str]:
     if bed.transport == "shm":
         return {"UCX_TLS": "sm"}
     if bed.transport == "tcp":
@@ -87,7 +87,7 @@ def _ucx_environment(bed: Bed, side: Side) -> dict[str, str]:
     return environment
 
 
-def _ucx_prefix(bed: Bed) -> Path:
+def ucx_prefix(bed: Bed) -> Path:
     if bed.site.ucx is None:
         raise BenchError(
             "give --ucx DIR, such as from: micromamba create -p DIR -c conda-forge ucx=1.22"
@@ -96,7 +96,7 @@ def _ucx_prefix(bed: Bed) -> Path:
 
 
 def ucx_connect(bed: Bed, row: Row, count: int) -> float:
-    ucx = _ucx_prefix(bed)
+    ucx = ucx_prefix(bed)
     source = Path(__file__).with_name("ucx_connect.c").read_text()
     flags = ["-O2", f"-I{ucx}/include", f"-L{ucx}/lib", f"-Wl,-rpath,{ucx}/lib", "-lucp"]
     count = 1 if row.test == "first-message" else min(count, _MAX_UCX_CONNECTIONS)
@@ -106,7 +106,7 @@ def ucx_connect(bed: Bed, row: Row, count: int) -> float:
             built = stack.enter_context(side.host.scratch_directory())
             side.host.write(built / "main.c", source)
             side.host.run(["cc", built / "main.c", "-o", built / "ucx_connect", *flags])
-            environments[side] = _ucx_environment(bed, side) | {"PATH": f"{built}:/usr/bin"}
+            environments[side] = ucx_environment(bed, side) | {"PATH": f"{built}:/usr/bin"}
         output = _run_pair(bed, ["ucx_connect", count], environments.__getitem__)
     return _seconds_in_report(row, json.loads(output.splitlines()[-1]))
 
@@ -114,11 +114,11 @@ def ucx_connect(bed: Bed, row: Row, count: int) -> float:
 def ucx_perftest(bed: Bed, row: Row, window: int, count: int) -> float:
     warm_up = max(1, min(count // 10, 10_000))  # As in wharf-perf.
     argv: Argv = [
-        *(_ucx_prefix(bed) / "bin/ucx_perftest", "-f", "-v", "-t", _UCX_TESTS[row.test]),
+        *(ucx_prefix(bed) / "bin/ucx_perftest", "-f", "-v", "-t", _UCX_TESTS[row.test]),
         *("-s", row.size, "-n", count, "-w", warm_up, "-O", window),
         *(("-I", "-E", "sleep") if row.wait == "sleep" else ()),
     ]
-    output = _run_pair(bed, argv, partial(_ucx_environment, bed))
+    output = _run_pair(bed, argv, partial(ucx_environment, bed))
     table = [line for line in output.splitlines() if line.count(",") == 7]
     if len(table) != 2:
         raise BenchError(f"cannot read ucx_perftest's output:\n{output}")
