@@ -204,9 +204,17 @@ absl::Status LivePolicy::Commit(const Entry& entry, const v1::Policy& file) {
   next.mutable_history()->DeleteSubrange(0, std::max(0, next.history_size() - kKeptRevisions));
 
   std::string json;
-  if (const auto written = google::protobuf::util::MessageToJsonString(next, &json);
-      !written.ok()) {
-    return absl::InternalError(written.ToString());
+  // What is too large to be read again would keep the daemon from starting.
+  while (json.empty() || json.size() > kMaxStateBytes) {
+    if (!json.empty() && next.history_size() == 1) {
+      return Invalid("the policy is too large to store");
+    }
+    next.mutable_history()->DeleteSubrange(0, json.empty() ? 0 : next.history_size() / 2);
+    json.clear();
+    if (const auto written = google::protobuf::util::MessageToJsonString(next, &json);
+        !written.ok()) {
+      return absl::InternalError(written.ToString());
+    }
   }
   if (const absl::Status saved = ReplaceFile(path_, json, 0600); !saved.ok()) {
     return absl::InternalError(absl::StrCat("the policy is unchanged: ", saved.message()));
