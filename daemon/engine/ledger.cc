@@ -46,17 +46,23 @@ void Charge::Grow(uint64_t more) {
   Ledger& ledger = *account_->ledger_;
   const std::scoped_lock lock(ledger.mutex_);
   const size_t index = IndexOf(resource_);
-  const char* unit = resource_ == Resource::kPinnedMemory ? " bytes" : "";
+  const bool is_memory = resource_ == Resource::kPinnedMemory;
+  const auto refuse = [&](const auto&... cause) {
+    const bool by_rlimit = is_memory && ledger.capacity_[index] == SoftLimit(RLIMIT_MEMLOCK);
+    throw Failure(WHARF_ERR_QUOTA,
+                  absl::StrCat(cause..., by_rlimit ? "; wharfd's own limit on locked memory "
+                                                     "(ulimit -l, LimitMEMLOCK) bounds this"
+                                                   : ""));
+  };
+  const char* unit = is_memory ? " bytes" : "";
   uint64_t& used = account_->used_[index];
   if (const uint64_t quota = account_->QuotaOf(index); more > Remainder(quota, used)) {
-    throw Failure(WHARF_ERR_QUOTA,
-                  absl::StrCat("tenant ", account_->tenant(), " would exceed its quota ",
-                               kResourceNames[index], " of ", quota, unit, ": it holds ", used,
-                               " and asks for ", more));
+    refuse("tenant ", account_->tenant(), " would exceed its quota ", kResourceNames[index], " of ",
+           quota, unit, ": it holds ", used, " and asks for ", more);
   }
   if (const uint64_t cap = ledger.CapOf(index); more > Remainder(cap, ledger.used_[index])) {
-    throw Failure(WHARF_ERR_QUOTA, absl::StrCat("all tenants together would exceed the node's cap ",
-                                                kResourceNames[index], " of ", cap, unit));
+    refuse("all tenants together would exceed the node's cap ", kResourceNames[index], " of ", cap,
+           unit);
   }
   used += more;
   ledger.used_[index] += more;
