@@ -4,12 +4,20 @@ wharf_library(
     name = "directories",
     srcs = ["directories.cc"],
     hdrs = ["directories.h"],
+    visibility = ["//daemon/handover:__pkg__"],
     deps = [
         "//proto:runtime_dir",
         "//transport/os",
         "//transport/os/files",
         "@system//:absl",
     ],
+)
+
+wharf_library(
+    name = "log_limiter",
+    hdrs = ["log_limiter.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["@system//:spdlog"],
 )
 
 wharf_library(
@@ -24,12 +32,14 @@ wharf_library(
     visibility = ["//tests/softnic:__pkg__"],
     deps = [
         ":directories",
+        ":log_limiter",
         "//daemon/config",
         "//daemon/config:listen",
         "//daemon/control:live_policy",
         "//daemon/control:server",
         "//daemon/credentials",
         "//daemon/data_plane",
+        "//daemon/handover",
         "//daemon/peers",
         "//proto:version",
         "//proto/text:manual",

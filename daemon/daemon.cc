@@ -3,9 +3,11 @@
 #include <grp.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/utsname.h>
 #include <systemd/sd-daemon.h>
 
+#include <array>
 #include <csignal>
 #include <functional>
 #include <memory>
@@ -21,10 +23,13 @@
 #include "daemon/credentials/credentials.h"
 #include "daemon/data_plane/data_plane.h"
 #include "daemon/directories.h"
+#include "daemon/handover/held_dialer.h"
+#include "daemon/handover/succession.h"
 #include "daemon/logging.h"
 #include "daemon/peers/peer_service.h"
 #include "proto/version.h"
 #include "transport/os/random.h"
+#include "transport/os/wakeup.h"
 
 namespace wharf::daemon {
 namespace {
@@ -70,13 +75,13 @@ class Daemon {
     }
   }
 
-  // The control sockets come last: once they answer, clients can attach and peers can dial.
   absl::Status Start() {
-    for (const auto step : {&Daemon::Configure, &Daemon::CreatePeerService, &Daemon::StartDataPlane,
-                            &Daemon::StartControl}) {
-      if (absl::Status status = (this->*step)(); !status.ok()) {
-        return status;
+    const absl::Status status = TakeSteps();
+    if (!status.ok()) {
+      if (inheritance_.exists()) {
+        inheritance_.Abandon(std::string(status.message()));
       }
+      return status;
     }
     spdlog::info("wharfd {} is ready in {}, {}", kRelease, directories_.runtime.native(),
                  peers_ ? "listening on " + address_ : "with no network port");
@@ -95,7 +100,26 @@ class Daemon {
     }
   }
 
+  Bequest& bequest() { return *bequest_; }
+
  private:
+  // The control sockets come late: once they answer, clients can attach and peers can dial. Only
+  // then, when little else can fail, is a running daemon stopped.
+  absl::Status TakeSteps() {
+    try {
+      inheritance_.CollectFromSystemd();
+      for (const auto step : {&Daemon::Configure, &Daemon::CreatePeerService, &Daemon::OpenPolicy,
+                              &Daemon::StartDataPlane, &Daemon::OpenPorts, &Daemon::TakeCharge}) {
+        if (absl::Status status = (this->*step)(); !status.ok()) {
+          return status;
+        }
+      }
+    } catch (const std::runtime_error& error) {
+      return absl::UnavailableError(error.what());
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Configure() {
     if (absl::Status read = MoveInto(config_, ReadConfig(flags_)); !read.ok()) {
       return read;
@@ -109,10 +133,25 @@ class Daemon {
       }
       admin_group_ = admins->gr_gid;
     }
-    if (absl::Status claimed =
-            MoveInto(directories_, Directories::Claim(flags_.runtime_dir, flags_.state_dir));
-        !claimed.ok()) {
-      return claimed;
+    absl::Status status =
+        MoveInto(directories_, Directories::Find(flags_.runtime_dir, flags_.state_dir));
+    if (status.ok()) {
+      status = directories_.Claim();
+    }
+    if (absl::IsAlreadyExists(status) && flags_.take_over) {
+      inheritance_.AskRunningDaemon(directories_);
+      return absl::OkStatus();
+    }
+    return status;
+  }
+
+  absl::Status OpenPolicy() {
+    // Until its ports are closed, a running daemon can still change the stored policy.
+    if (inheritance_.exists()) {
+      const uint32_t epoch = inheritance_.Prepare(peers_ ? peers_->registrar() : nullptr);
+      if (peers_) {
+        peers_->ObserveEpoch(epoch);
+      }
     }
     LivePolicy::Hooks hooks{
         .in_use = [this] { return KeysInUse(); },
@@ -128,6 +167,10 @@ class Daemon {
     const v1::PolicyState state = policy_->Get();
     SetLogLevel(state.policy().log().level());
     first_policy_ = std::make_shared<const Policy>(ToEnginePolicy(state.policy()));
+    if (peers_) {
+      peers_->SetPolicy(first_policy_);
+      dialer_.emplace(*peers_);
+    }
     if (!state.overrides().empty()) {
       spdlog::info("live changes from {} override the config; see `wharfctl policy diff`",
                    directories_.state.native());
@@ -158,9 +201,16 @@ class Daemon {
     return Port{*address, *credentials};
   }
 
+  void SetAddress(std::string address) {
+    address_ = std::move(address);
+    inheritance_.CheckAddress(address_);
+    node_id_ = inheritance_.exists() ? inheritance_.node_id() : RandomId();
+  }
+
   absl::Status CreatePeerService() {
     const v1::Node& node = config_.node();
     if (!node.has_listen()) {
+      SetAddress("");
       return absl::OkStatus();
     }
     const absl::StatusOr<Port> port = PreparePort("node.", node.listen(), node.credentials());
@@ -168,38 +218,70 @@ class Daemon {
       return port.status();
     }
     const auto& [address, credentials] = *port;
-    address_ = address.ToString();
+    SetAddress(address.ToString());
     const uint32_t tcp_port = node.has_tcp_port() ? node.tcp_port() : address.port + 1U;
-    return MoveInto(peers_, PeerService::Create({
-                                .node_id = node_id_,
-                                .node_name = name_,
-                                .listen_host = address.host,
-                                .listen_port = address.port,
-                                .tcp_lane_port = static_cast<uint16_t>(tcp_port),
-                                .ca_pem = credentials.ca_pem,
-                                .certificate_pem = credentials.certificate_pem,
-                                .private_key_pem = credentials.private_key_pem,
-                                .transports = {node.transports().begin(), node.transports().end()},
-                                .devices = {node.devices().begin(), node.devices().end()},
-                                .policy = first_policy_,
-                            }));
+    return MoveInto(peers_,
+                    PeerService::Create({
+                        .node_id = node_id_,
+                        .node_name = name_,
+                        .listen_host = address.host,
+                        .listen_port = address.port,
+                        .tcp_lane_port = static_cast<uint16_t>(tcp_port),
+                        .ca_pem = credentials.ca_pem,
+                        .certificate_pem = credentials.certificate_pem,
+                        .private_key_pem = credentials.private_key_pem,
+                        .transports = {node.transports().begin(), node.transports().end()},
+                        .devices = {node.devices().begin(), node.devices().end()},
+                        .policy = std::make_shared<const Policy>(ToEnginePolicy(config_.policy())),
+                    }));
   }
 
   absl::Status StartDataPlane() {
-    absl::Status started =
-        MoveInto(data_plane_, DataPlane::Start({
-                                  .runtime_dir = directories_.runtime,
-                                  .node_id = node_id_,
-                                  .address = address_,
-                                  .policy = first_policy_,
-                                  .dialer = peers_.get(),
-                                  .registrar = peers_ ? peers_->registrar() : nullptr,
-                              }));
-    if (!started.ok() || !peers_) {
-      return started;
+    return MoveInto(data_plane_, DataPlane::Start({
+                                     .runtime_dir = directories_.runtime,
+                                     .node_id = node_id_,
+                                     .address = address_,
+                                     .policy = first_policy_,
+                                     .dialer = dialer_ ? &*dialer_ : nullptr,
+                                     .registrar = peers_ ? peers_->registrar() : nullptr,
+                                     .inherits = inheritance_.exists(),
+                                 }));
+  }
+
+  absl::Status OpenPorts() {
+    const auto accept = [this](EstablishedLane lane) { data_plane_->AcceptLane(std::move(lane)); };
+    const absl::Status serving = peers_ ? peers_->Serve(accept) : absl::OkStatus();
+    return serving.ok() ? StartControl() : serving;
+  }
+
+  // Returns the last epoch.
+  uint32_t ClosePorts() {
+    control_.reset();
+    if (!peers_) {
+      return 0;
     }
-    return peers_->Serve(
-        [this](EstablishedLane lane) { data_plane_->AcceptLane(std::move(lane)); });
+    dialer_->Hold();
+    peers_->Shutdown();
+    return peers_->epoch();
+  }
+
+  void ResumeDials() {
+    if (peers_) {
+      peers_->Resume();
+      dialer_->Release();
+    }
+  }
+
+  absl::Status TakeCharge() {
+    bequest_.emplace(Bequest::Parts{.directories = &directories_,
+                                    .data_plane = data_plane_.get(),
+                                    .node_id = node_id_,
+                                    .address = address_,
+                                    .close_ports = [this] { return ClosePorts(); },
+                                    .resume_dials = [this] { ResumeDials(); },
+                                    .reopen_ports = [this] { return OpenPorts(); }},
+                     inheritance_.exists() ? inheritance_.TakeOver(*data_plane_) : Fd());
+    return absl::OkStatus();
   }
 
   absl::Status StartControl() {
@@ -268,7 +350,8 @@ class Daemon {
   }
 
   const Flags flags_;
-  const uint64_t node_id_ = RandomId();
+  Inheritance inheritance_;
+  uint64_t node_id_ = 0;
   v1::Config config_;  // As at the start.
   std::string name_;
   std::string address_;
@@ -279,8 +362,10 @@ class Daemon {
   Directories directories_;
   std::unique_ptr<LivePolicy> policy_;
   std::unique_ptr<PeerService> peers_;  // Null without a network port.
+  std::optional<HeldDialer> dialer_;
   std::unique_ptr<DataPlane> data_plane_;
   std::unique_ptr<ControlServer> control_;
+  std::optional<Bequest> bequest_;
 };
 
 }  // namespace
@@ -290,7 +375,7 @@ absl::Status CheckConfig(const Flags& flags) { return ReadConfig(flags).status()
 absl::Status Run(const Flags& flags) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR2}) {
     sigaddset(&signals, number);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
@@ -298,6 +383,10 @@ absl::Status Run(const Flags& flags) {
   RaiseSoftLimits();
   StartLogging();
 
+  const Fd pending(signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!pending) {
+    return absl::ErrnoToStatus(errno, "cannot watch for signals");
+  }
   Daemon daemon(flags);
   if (absl::Status started = daemon.Start(); !started.ok()) {
     return started;
@@ -305,8 +394,18 @@ absl::Status Run(const Flags& flags) {
   sd_notify(0, "READY=1");
 
   int received = 0;
-  while (sigwait(&signals, &received) == 0 && received == SIGHUP) {
-    daemon.Reload();
+  for (;;) {
+    std::array<pollfd, 2> fds{{{pending.get(), POLLIN, 0}, {daemon.bequest().fd(), POLLIN, 0}}};
+    AwaitAny(fds, TimePoint::max());
+    if (fds[0].revents == 0) {
+      daemon.bequest().ServeSuccessor(pending.get());
+    } else if (sigwait(&signals, &received) == 0 && received == SIGHUP) {
+      daemon.Reload();
+    } else if (received == SIGUSR2) {
+      daemon.bequest().LeaveWithSystemd();
+    } else {
+      break;
+    }
   }
   spdlog::info("stopping on SIG{}", sigabbrev_np(received));
   sd_notify(0, "STOPPING=1");

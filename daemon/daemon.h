@@ -11,13 +11,15 @@ struct Flags {
   std::string config_file;  // Empty for none.
   std::string runtime_dir;  // These two are empty for the default.
   std::string state_dir;
+  bool take_over = false;
 };
 
 // Checks the file by itself, whatever machine this is.
 absl::Status CheckConfig(const Flags& flags);
 
-// Serves until SIGTERM or SIGINT, and rereads the config file on SIGHUP. No other thread may exist
-// yet, since it would take those signals.
+// Serves until SIGTERM or SIGINT, and rereads the config file on SIGHUP. After a handover, to a
+// successor or on SIGUSR2 to systemd, it exits the process. No other thread may exist yet, since it
+// would take those signals.
 absl::Status Run(const Flags& flags);
 
 }  // namespace wharf::daemon

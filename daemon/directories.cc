@@ -54,42 +54,39 @@ absl::Status Lock(const fs::path& directory, mode_t mode, const char* role, Fd& 
   if (errno != EWOULDBLOCK) {
     return FileError("lock", file);
   }
-  return absl::AlreadyExistsError(absl::StrCat("another wharfd is already running in ",
-                                               directory.native(), "; stop it, or give this one ",
-                                               "another --", role, "-dir"));
+  return absl::AlreadyExistsError(
+      absl::StrCat("another wharfd is already running in ", directory.native(),
+                   "; stop it, use --take-over, or give this one ", "another --", role, "-dir"));
 }
 
 }  // namespace
 
-absl::StatusOr<Directories> Directories::Claim(const std::string& runtime_dir,
-                                               const std::string& state_dir) {
-  Directories claimed;
-  claimed.runtime =
+absl::StatusOr<Directories> Directories::Find(const std::string& runtime_dir,
+                                              const std::string& state_dir) {
+  Directories found;
+  found.runtime =
       FirstOf(runtime_dir, FirstOf(FromEnvironment("WHARF_RUNTIME_DIR"), UsualRuntimeDir()));
-  if (claimed.runtime.empty()) {
+  if (found.runtime.empty()) {
     return absl::FailedPreconditionError(
         "no runtime directory: use --runtime-dir, or set WHARF_RUNTIME_DIR or XDG_RUNTIME_DIR");
   }
-  const bool usual = claimed.runtime / "" == UsualRuntimeDir() / "";
-  claimed.state =
-      FirstOf(state_dir, FirstOf(usual ? UsualStateDir() : "", claimed.runtime / "state"));
+  const bool usual = found.runtime / "" == UsualRuntimeDir() / "";
+  found.state = FirstOf(state_dir, FirstOf(usual ? UsualStateDir() : "", found.runtime / "state"));
 
   constexpr size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
-  const std::string longest = claimed.runtime / kControlSocket;
+  const std::string longest = found.runtime / kControlSocket;
   if (longest.size() > kMaxSocketPathBytes) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the socket path ", longest, " is too long: ", longest.size(), " bytes, of at most ",
         kMaxSocketPathBytes, "; choose a shorter runtime directory"));
   }
 
-  absl::Status status = Lock(claimed.runtime, 0755, "runtime", claimed.runtime_lock);
-  if (status.ok()) {
-    status = Lock(claimed.state, 0700, "state", claimed.state_lock);
-  }
-  if (!status.ok()) {
-    return status;
-  }
-  return claimed;
+  return found;
+}
+
+absl::Status Directories::Claim() {
+  const absl::Status status = Lock(runtime, 0755, "runtime", runtime_lock);
+  return status.ok() ? Lock(state, 0700, "state", state_lock) : status;
 }
 
 }  // namespace wharf::daemon

@@ -17,10 +17,12 @@ struct Directories {
   Fd runtime_lock;
   Fd state_lock;
 
-  // Makes and locks them. An empty argument means the default. A daemon that is not in the usual
+  // An empty argument means the default. A daemon that is not in the usual
   // runtime directory keeps its state in there, apart from that of the usual one.
-  static absl::StatusOr<Directories> Claim(const std::string& runtime_dir,
-                                           const std::string& state_dir);
+  static absl::StatusOr<Directories> Find(const std::string& runtime_dir,
+                                          const std::string& state_dir);
+  // Makes and locks them. The error is kAlreadyExists if another daemon has one.
+  absl::Status Claim();
 };
 
 }  // namespace wharf::daemon

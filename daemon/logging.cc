@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/log_limiter.h"
 #include "proto/text/printable.h"
 
 namespace wharf::daemon {
@@ -78,7 +79,8 @@ void StartLogging() {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<PrintableMessage>('*').add_flag<JournalPriority>('~').set_pattern(
       ErrorsGoToJournal() ? "%~%*" : "%Y-%m-%d %T.%e %l: %*");
-  const std::shared_ptr<spdlog::logger> logger = spdlog::stderr_logger_mt("wharfd");
+  const auto logger = std::make_shared<spdlog::logger>(
+      "wharfd", std::make_shared<LogLimiter>(std::make_shared<spdlog::sinks::stderr_sink_mt>()));
   logger->set_formatter(std::move(formatter));
   spdlog::set_default_logger(logger);
 

@@ -32,6 +32,8 @@ int Main(int argc, char** argv) {
                  "Where live policy is stored. Default: /var/lib/wharf for root, else "
                  "~/.local/state/wharf; with a runtime directory of its own, state/ in there")
       ->type_name("DIR");
+  app.add_flag("--take-over", flags.take_over,
+               "Replace the running daemon, if there is one, and keep its clients and traffic");
   app.add_flag("--check-config", check_only, "Check the config file and exit");
   app.set_version_flag("--version", "wharfd " + std::string(kRelease));
   manual::AddOptions(app);

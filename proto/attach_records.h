@@ -39,6 +39,11 @@ struct Hello {
 // Descriptor: a sealed memfd that holds a WorkerSegment.
 struct CreateWorker {
   static constexpr RecordType kType = RecordType::kCreateWorker;
+  // The worker's id is a hash of this. So it gets the same from the next daemon, and nobody else
+  // can.
+  std::array<uint64_t, 2> secret;
+  // Of the channels that it has kept from earlier daemons.
+  uint64_t highest_channel;
 
   // Descriptors: the doorbell's socket and eventfd, and the worker's own connection. Closing that
   // ends the worker, and the doorbell hangs up once the daemon holds none of the worker's buffers.
@@ -50,10 +55,8 @@ struct CreateWorker {
 // Descriptor: a sealed memfd with all its pages allocated.
 struct AddRegion {
   static constexpr RecordType kType = RecordType::kAddRegion;
-
-  struct Answer {
-    uint64_t region;
-  };
+  using Answer = Done;
+  uint64_t region;  // Random, and the same for the next daemon.
 };
 
 // A GPU driver's handle for another process. The daemon passes it on as it would a memfd.
@@ -71,11 +74,11 @@ struct GpuPages {
 // Descriptor: the pages as a dma-buf, if the GPU exports them.
 struct AddGpuRegion {
   static constexpr RecordType kType = RecordType::kAddGpuRegion;
+  uint64_t region;
   GpuPages pages;
 
   // Payload: why a dma-buf is not registered with the NIC.
   struct Answer {
-    uint64_t region;
     uint64_t on_nic;
   };
 };

@@ -36,6 +36,23 @@ class CreditWindow {
   void Unhold(uint32_t bytes) { held_ -= std::min(held_, bytes); }
   uint32_t held() const { return held_; }
 
+  struct Amounts {
+    uint32_t size;
+    uint32_t spent;
+    uint32_t held;
+  };
+  Amounts amounts() const { return {size_, spent_, held_}; }
+  // Makes a new window go on where another left off. Throws ProtocolViolation.
+  void Restore(Amounts amounts) {
+    Require(amounts.size - size_ <= pool_.available && amounts.held <= amounts.spent &&
+                amounts.spent <= amounts.size,
+            "a window of credit is impossible");
+    pool_.available -= amounts.size - size_;
+    size_ = amounts.size;
+    spent_ = amounts.spent;
+    held_ = amounts.held;
+  }
+
   // Returns go in batches, unless so much is held that the sender may be stuck without this one.
   bool ReturnIsDue() const {
     const uint32_t owed = spent_ - held_;

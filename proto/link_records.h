@@ -64,15 +64,29 @@ struct Unbind {
   int32_t status;
 };
 
+// Where a chunk can be read. That holds on one lane only: the next may use another device, or
+// belong to a restarted daemon.
+struct ChunkPlace {
+  uint64_t lane;  // Its secret.
+  uint64_t address;
+  uint64_t remote_key;
+};
+
 // One chunk of a transfer. The destination reads it by RDMA, or the lane carries it next. Chunks
 // are numbered by their order in the stream, and each is answered by one Landed, in that order.
 struct Offer {
   static constexpr RecordType kType = RecordType::kOffer;
   Target target;
-  uint64_t address;
-  uint32_t remote_key;
+  ChunkPlace place;
   uint32_t length;
-  uint64_t to_sink;
+  uint32_t to_sink;
+};
+
+// On a new lane that pulls, for each chunk that is not finished.
+struct OfferAgain {
+  static constexpr RecordType kType = RecordType::kOfferAgain;
+  uint64_t ordinal;
+  ChunkPlace place;
 };
 
 struct Landed {
@@ -117,6 +131,11 @@ struct ClassDefinition {
   uint8_t service_level;
   uint8_t priority;
   uint8_t reserved = 0;
+};
+
+// The sender is about to drop its lane, and its successor will dial.
+struct Restarting {
+  static constexpr RecordType kType = RecordType::kRestarting;
 };
 
 // The sender is stopping.

@@ -81,6 +81,8 @@ enum class RecordType : uint8_t {
   kAcknowledge = 138,
   kYield = 139,
   kClassDefinition = 140,
+  kOfferAgain = 141,
+  kRestarting = 142,
 
   // On attach sockets (attach_records.h).
   kHello = 192,

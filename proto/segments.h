@@ -42,6 +42,13 @@ template <size_t kBytes>
 struct RingMemory {
   static_assert(kBytes >= 4 * kMaxRecordBytes && (kBytes & (kBytes - 1)) == 0);
 
+  // Makes it an empty ring again, once neither side uses it.
+  void Reset() {
+    control.consumer_state = ConsumerState::kAwake;
+    control.returned = control.producer_asleep = 0;
+    std::fill_n(data.begin(), kSlotBytes, std::byte{0});
+  }
+
   RingControl control;
   alignas(kWriterSpacing) std::array<std::byte, kBytes> data;
 };

@@ -57,10 +57,6 @@ struct LaneTraits {
   // Whether the destination fetches chunks with ReadChunk(). If not, the source uses SendChunk().
   bool pulls = false;
   size_t device_index = 0;  // For Registration::keys().
-  // It does not pull, but the next lane of its link may, and would read chunks offered on this one.
-  bool may_pull_later = false;
-
-  bool offers_keys() const { return pulls || may_pull_later; }
 };
 
 // Called from the event loop, never from inside a Lane method. Any callback may call any Lane

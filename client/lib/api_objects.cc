@@ -99,8 +99,10 @@ wharf_status_t wharf_worker_create(wharf_client_t* client, const wharf_worker_op
     if (chosen.max_unexpected_bytes != 0) {
       settings.max_unexpected_bytes = chosen.max_unexpected_bytes;
     }
+    WorkerPapers papers = WorkerPapers::Make();
+    WorkerAttachment given = attachment.client.AttachWorker(papers);
     auto made =
-        std::make_unique<Worker>(attachment.client, attachment.client.AttachWorker(), settings);
+        std::make_unique<Worker>(attachment.client, std::move(papers), std::move(given), settings);
     const std::scoped_lock lock(attachment.mutex);
     *worker = *attachment.workers.insert(MakeHandle<wharf_worker>(made.get(), client)).first;
     std::ignore = made.release();

@@ -167,10 +167,19 @@ void Channel::Break(wharf_status_t status, const std::string& cause) {
     return;
   }
   Stop(status, cause);
-  if (worker_.daemon.lost()) {
+  if (orphaned_) {
     worker_.channels.Close(*this, status, cause);
   } else {
     worker_.daemon.Send(MakeRecord(id_, wire::CloseChannel{status}));
+  }
+}
+
+void Channel::Orphan() {
+  orphaned_ = true;
+  CountClassUse(-static_cast<int>(endpoint_count));
+  class_uses = &orphan_class_uses_;
+  if (peer_memory_) {
+    peer_memory_->Orphan();
   }
 }
 

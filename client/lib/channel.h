@@ -125,6 +125,9 @@ class Channel : public Hook<Stalled> {
   // Stops, and has the daemon close the channel, which it does once it holds none of its buffers.
   void Break(wharf_status_t status, const std::string& cause);
   wharf_status_t broken() const { return broken_; }
+  // The daemon that opened it is gone, and no later one will know of it.
+  void Orphan();
+  bool orphaned() const { return orphaned_; }
 
   // Tells the daemon whether the class is in use.
   void CountClassUse(int change) const {
@@ -168,6 +171,8 @@ class Channel : public Hook<Stalled> {
   std::unique_ptr<DirectPort> direct_;
   std::unique_ptr<PeerMemory> peer_memory_;
   wharf_status_t broken_ = WHARF_OK;
+  bool orphaned_ = false;
+  std::atomic<uint32_t> orphan_class_uses_ = 0;
 
   Slab<Request> requests_;
   std::array<uint32_t, 2> asked_{};

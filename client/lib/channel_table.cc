@@ -19,6 +19,9 @@ std::vector<Channel*> ChannelTable::all() const {
 void ChannelTable::OnOpened(const Record& record) {
   const auto opened = record.As<wire::ChannelOpened>();
   const auto [transport, traffic_class, address] = SplitFields<3>(record.TextAfter(opened));
+  if (Channel* orphan = Find(record.channel())) {
+    Close(*orphan, WHARF_ERR_DAEMON_LOST, "the new daemon has given its id to another channel");
+  }
   if (free_indices_.empty()) {
     free_indices_.push_back(static_cast<uint32_t>(by_index_.size()));
     by_index_.emplace_back();

@@ -11,6 +11,7 @@
 #include "proto/runtime_dir.h"
 #include "proto/segments.h"
 #include "proto/status.h"
+#include "transport/os/random.h"
 #include "transport/os/unix_socket.h"
 #include "transport/shm/memfd.h"
 
@@ -19,6 +20,29 @@ namespace {
 
 constexpr Duration kHelloTimeout = std::chrono::seconds(5);
 constexpr Duration kRetryPause = std::chrono::milliseconds(10);
+constexpr int kQuotaTries = 5;
+
+// Leaves half of the process's descriptors to the application.
+Fd CopyIfPlentiful(int fd) {
+  Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  return copy.get() < sysconf(_SC_OPEN_MAX) / 2 ? std::move(copy) : Fd();
+}
+
+bool AddAgain(Connection& connection, const HostRegion& region) {
+  // A node's clients all come back at once, and may meet their tenant's setup_rate.
+  for (int tries = 1; region.memfd; ++tries) {
+    try {
+      connection.Call(wire::AddRegion{region.id}, {.fd = region.memfd.get()});
+      return true;
+    } catch (const Failure& failure) {
+      if (failure.status() != WHARF_ERR_QUOTA || tries == kQuotaTries) {
+        break;
+      }
+    }
+    std::this_thread::sleep_for(kRetryPause);
+  }
+  return false;
+}
 
 AddressRange AddressesOf(Bytes bytes) {
   return {reinterpret_cast<uintptr_t>(bytes.data()), bytes.size()};
@@ -31,7 +55,8 @@ Client::Client(const std::string& runtime_dir, Duration patience, bool announces
   const TimePoint deadline = After(Clock::now(), patience);
   for (;;) {
     try {
-      Attach(runtime_dir.empty() ? FindRuntimeDir() : runtime_dir);
+      runtime_dir_ = runtime_dir.empty() ? FindRuntimeDir() : runtime_dir;
+      node_address_ = Attach();
       return;
     } catch (const Failure& failure) {
       const bool absent =
@@ -44,8 +69,8 @@ Client::Client(const std::string& runtime_dir, Duration patience, bool announces
   }
 }
 
-void Client::Attach(const std::string& runtime_dir) {
-  const std::string path = runtime_dir + "/" + kAttachSocket;
+std::string Client::Attach() {
+  const std::string path = runtime_dir_ + "/" + kAttachSocket;
   Fd socket = ConnectForPackets(path);
   if (!socket && (errno == ENOENT || errno == ECONNREFUSED || errno == EAGAIN)) {
     throw Failure(WHARF_ERR_NO_DAEMON, "wharfd is not running: nothing answers at " + path +
@@ -60,25 +85,58 @@ void Client::Attach(const std::string& runtime_dir) {
   auto welcome = connection_->Call(
       wire::Hello{kAttachVersions, kAttachFeatures},
       {.fd = pid_namespace.get(), .fds_expected = 1, .deadline = Clock::now() + kHelloTimeout});
-  daemon_ = std::move(welcome.fds[0]);
-  node_address_ = std::move(welcome.text);
+  daemon_ = std::make_shared<const Fd>(std::move(welcome.fds[0]));
+  return std::move(welcome.text);
 }
 
-WorkerAttachment Client::AttachWorker() {
-  const Fd memfd = CreateMemfd("wharf-worker", sizeof(WorkerSegment));
+void Client::StayAttached() {
+  const std::scoped_lock attach_lock(attach_mutex_);
+  std::unique_lock lock(mutex_);
+  if (!connection_->is_closed()) {
+    return;
+  }
+  try {
+    if (const std::string address = Attach(); address != node_address_) {
+      throw Failure(WHARF_ERR_DAEMON_LOST, "it has come back at another address, " + address);
+    }
+  } catch (const Failure& failure) {
+    connection_->Close();
+    throw Failure(WHARF_ERR_DAEMON_LOST, std::string("wharfd was lost: ") + failure.what());
+  }
+  for (HostRegion* region : host_regions_) {
+    if (!AddAgain(*connection_, *region) && !connection_->is_closed()) {
+      // From now on it is memory like any other.
+      ranges_.Remove(AddressesOf(region->bytes).start, region);
+    }
+  }
+  lock.unlock();
+  registrations_.AddAgain();
+}
+
+WorkerPapers WorkerPapers::Make() {
+  Fd memfd = CreateMemfd("wharf-worker", sizeof(WorkerSegment));
   SealAndFill(memfd.get());
   Mapping segment = MapMemfd(memfd.get(), Pages::kAllPresent);
+  return {{RandomId(), RandomId()}, std::move(memfd), std::move(segment)};
+}
+
+WorkerAttachment Client::AttachWorker(const WorkerPapers& papers, ChannelId highest_channel) {
+  StayAttached();
   const std::scoped_lock lock(mutex_);
-  auto made = connection_->Call(wire::CreateWorker{}, {.fd = memfd.get(), .fds_expected = 3});
-  return {made.body.worker, std::move(segment),
-          Doorbell::ToDaemon(std::move(made.fds[0]), std::move(made.fds[1])),
+  auto made = connection_->Call(wire::CreateWorker{papers.secret, highest_channel},
+                                {.fd = papers.memfd.get(), .fds_expected = 3});
+  return {made.body.worker,
+          Doorbell::ToDaemon(std::move(made.fds[0]), std::move(made.fds[1]), daemon_),
           std::move(made.fds[2])};
 }
 
 OwnedRegion Client::AddRegion(int memfd) {
+  StayAttached();
   const std::scoped_lock lock(mutex_);
   auto region = std::make_unique<HostRegion>(*connection_, memfd);
   ranges_.Add({AddressesOf(region->bytes), WHARF_MEMORY_HOST, WHARF_UNKNOWN_DEVICE, region.get()});
+  region->memfd = CopyIfPlentiful(memfd);
+  host_regions_.insert(region.get());
   return {.bytes = region->bytes, .host = std::move(region)};
 }
 
@@ -87,6 +145,7 @@ OwnedRegion Client::AddDeviceRegion(int device, size_t length) {
   if (length == 0 || length > kMaxMemfdBytes) {
     throw Failure(WHARF_ERR_INVALID_ARGUMENT, "a region has between 1 byte and 1 TiB");
   }
+  StayAttached();
   const Location where = gpu_driver_->Assume(WHARF_MEMORY_DEVICE, device);
   GpuHold memory = gpu_driver_->Allocate(where, length);
   const std::span bytes(memory.get(), length);
@@ -110,6 +169,7 @@ bool Client::RemoveRegion(OwnedRegion& owned) {
   ranges_.Remove(AddressesOf(owned.bytes).start, region);
   if (owned.host) {
     const std::scoped_lock lock(mutex_);
+    host_regions_.erase(owned.host.get());
     connection_->Tell(wire::RemoveRegion{region->id});
   }
   return true;

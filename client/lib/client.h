@@ -1,9 +1,11 @@
 #ifndef WHARF_CLIENT_LIB_CLIENT_H_
 #define WHARF_CLIENT_LIB_CLIENT_H_
 
+#include <array>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "client/lib/connection.h"
@@ -18,10 +20,19 @@
 
 namespace wharf::client {
 
-// What the daemon gives a new worker.
+// What a worker brings to each daemon.
+struct WorkerPapers {
+  // Throws Failure.
+  static WorkerPapers Make();
+
+  std::array<uint64_t, 2> secret;
+  Fd memfd;
+  Mapping segment;
+};
+
+// What the daemon gives it.
 struct WorkerAttachment {
   uint64_t id = 0;
-  Mapping segment;
   Doorbell doorbell;
   Fd connection;
 };
@@ -43,23 +54,28 @@ class Client {
   Client(const std::string& runtime_dir, Duration patience, bool announces_all);
 
   const std::string& node_address() const { return node_address_; }
-  int daemon_pidfd() const { return daemon_.get(); }
   GpuDriver* gpu_driver() const { return gpu_driver_; }  // Null if the machine has none.
   RangeTable& ranges() { return ranges_; }
   Registrations& registrations() { return registrations_; }
 
-  WorkerAttachment AttachWorker();
+  // These three first attach to a new daemon, if the last is gone.
+  WorkerAttachment AttachWorker(const WorkerPapers& papers, ChannelId highest_channel = 0);
   OwnedRegion AddRegion(int memfd);
   OwnedRegion AddDeviceRegion(int device, size_t length);
   // False if it is in use.
   bool RemoveRegion(OwnedRegion& owned);
 
  private:
-  void Attach(const std::string& runtime_dir);
+  // Returns the node's address.
+  std::string Attach();
+  void StayAttached();
 
+  std::string runtime_dir_;
+  std::mutex attach_mutex_;  // Taken before any other.
   std::mutex mutex_;
+  std::set<HostRegion*> host_regions_;
   std::optional<Connection> connection_;
-  Fd daemon_;
+  std::shared_ptr<const Fd> daemon_;  // A pidfd.
   std::string node_address_;
   GpuDriver* const gpu_driver_ = FindCudaDriver();
   RangeTable ranges_;

@@ -49,7 +49,9 @@ wharf_status_t Connector::Unlisten(wharf_listener_t listener) {
   if (entry.empty()) {
     return WHARF_ERR_NOT_FOUND;
   }
-  worker_.connection.Tell(wire::Unlisten{}, entry.mapped().name);
+  if (!entry.mapped().lost) {
+    worker_.connection.Tell(wire::Unlisten{}, entry.mapped().name);
+  }
   return WHARF_OK;
 }
 

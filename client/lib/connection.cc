@@ -20,6 +20,8 @@ constexpr size_t kMaxAnswerBytes = 2048;
 
 void Connection::Close() { shutdown(socket_.get(), SHUT_RDWR); }
 
+bool Connection::is_closed() const { return Await(socket_.get(), POLLRDHUP, TimePoint()); }
+
 Record Connection::Exchange(const OutgoingRecord& request, const Extras& extras,
                             std::vector<Fd>& fds) {
   packet_.resize(request.header.length);

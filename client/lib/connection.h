@@ -37,6 +37,9 @@ class Connection {
 
   // The daemon sees this even if a child process holds a copy of the socket.
   void Close();
+  bool is_closed() const;
+  // Goes on with a new daemon.
+  void Replace(Fd socket) { socket_ = std::move(socket); }
 
   // Both throw Failure.
   template <typename Request>

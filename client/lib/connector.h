@@ -82,6 +82,7 @@ class Connector {
   // Its operations have ended already.
   void OnChannelClosed(Channel& channel);
   void OnDaemonLost();
+  void OnDaemonBack();
 
   // Takes whatever step the end of an operation allows, and gives back what is no longer needed.
   void Settle(uint32_t index);
@@ -93,6 +94,7 @@ class Connector {
     std::string name;
     std::string address;
     void* context;
+    bool lost = false;  // A later daemon refused it.
   };
   struct PendingMove {
     enum class Stage : uint8_t {

@@ -70,7 +70,7 @@ bool Operation::CanAsk(Server server, size_t payload_length) {
   if (server == Server::kPeer) {
     return channel_.MayAsk(server) && channel_.Reserve(length) != nullptr;
   }
-  if (worker_.daemon.lost()) {
+  if (channel_.orphaned()) {
     Fail(WHARF_ERR_DAEMON_LOST);
     return false;
   }

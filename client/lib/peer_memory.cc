@@ -73,6 +73,9 @@ void PeerMemory::ForgetRevoked(uint64_t revocations) {
 }
 
 wharf_status_t PeerMemory::MapWindow(const wire::WindowKey& key, const Location* gpu) {
+  if (channel_ == 0) {
+    return WHARF_ERR_DAEMON_LOST;
+  }
   try {
     const auto [range, rights, on_gpu] = connection_.Call(wire::MapWindow{channel_, key}).body;
     // Asked for as a host region, a GPU's is refused.

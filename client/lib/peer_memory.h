@@ -34,8 +34,11 @@ class PeerMemory {
   // `gpu` is null for a host region. For a GPU's, it is the device memory on this side.
   Range Map(wire::RegionOffset place, uint64_t length, const Location* gpu = nullptr);
   void Forget(uint64_t region);
-  // Without a daemon, nobody could revoke them.
-  void ForgetWindows() { windows_.clear(); }
+  // Its channel has lost its daemon, so nobody could revoke a window.
+  void Orphan() {
+    windows_.clear();
+    channel_ = 0;
+  }
 
   // Returns `access(memory)`, or why the window cannot be reached. A revocation waits for it.
   // Without `gpu`, as in Map(), a window on a GPU cannot.
@@ -74,7 +77,7 @@ class PeerMemory {
 
   Connection& connection_;
   WorkerSegment& segment_;
-  ChannelId channel_;
+  ChannelId channel_;  // Zero once orphaned.
   std::unordered_map<uint64_t, Range> host_regions_;
   std::unordered_map<uint64_t, Range> gpu_regions_;  // Also those that this GPU cannot reach.
   std::unordered_map<wire::WindowKey, ExposedMemory, WindowKeyHash> windows_;

@@ -326,7 +326,8 @@ void DaemonPort::AwaitBuffers() {
     Await(doorbell(), POLLRDHUP, TimePoint::max());
     // The kernel may close a killed daemon's sockets before its queue pairs.
     if (worker_.segment().released == 0) {
-      Await(worker_.client.daemon_pidfd(), POLLIN, TimePoint::max());
+      DrainDoorbell();
+      Await(bell().daemon(), POLLIN, TimePoint::max());
     }
   }
 }
@@ -340,9 +341,7 @@ void DaemonPort::OnHangUp() {
       eviction.empty() ? WHARF_ERR_DAEMON_LOST : StatusFromWire(worker_.segment().eviction_status);
   AwaitBuffers();
   for (Channel* channel : worker_.channels.all()) {
-    if (channel->peer_memory() != nullptr) {
-      channel->peer_memory()->ForgetWindows();
-    }
+    channel->Orphan();
     if (channel->direct() != nullptr && channel->broken() == WHARF_OK && eviction.empty()) {
       channel->FailRequests(Server::kDaemon, status);
     } else {
@@ -353,6 +352,9 @@ void DaemonPort::OnHangUp() {
   worker_.exports.OnDaemonLost();
   worker_.operations.Run();
   worker_.events.Push(MakeEvent(WHARF_EVENT_DAEMON_LOST, status, nullptr, 0));
+  if (status != WHARF_ERR_EVICTED && status != WHARF_ERR_PROTOCOL) {
+    next_try_ = Clock::now();
+  }
 }
 
 DirectPort::DirectPort(Worker& worker, Channel& channel, Mapping segment,

@@ -50,6 +50,10 @@ class DaemonPort final : public Port {
   // Once the worker or the daemon has ended: waits until neither it nor its NIC holds a buffer.
   void AwaitBuffers();
 
+  // While the daemon is lost, the worker looks for a new one now and then: in reattach.cc.
+  TimePoint next_try() const { return next_try_; }
+  void ReturnIfDue();
+
  private:
   bool Poll() override;
   size_t Take(size_t limit, bool draining) override;
@@ -58,6 +62,7 @@ class DaemonPort final : public Port {
 
   Backlog backlog_;
   bool lost_ = false;
+  TimePoint next_try_ = TimePoint::max();
 };
 
 class DirectPort final : public Port {

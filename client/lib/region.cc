@@ -1,6 +1,7 @@
 #include "client/lib/region.h"
 
 #include "proto/attach_records.h"
+#include "transport/os/random.h"
 #include "transport/shm/memfd.h"
 
 namespace wharf::client {
@@ -9,7 +10,8 @@ HostRegion::HostRegion(Connection& connection, int memfd) {
   SealAndFill(memfd);
   mapping = MapMemfd(memfd, Pages::kAllPresent);
   bytes = mapping.bytes();
-  id = connection.Call(wire::AddRegion{}, {.fd = memfd}).body.region;
+  id = RandomId();
+  connection.Call(wire::AddRegion{id}, {.fd = memfd});
 }
 
 }  // namespace wharf::client

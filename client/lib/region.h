@@ -29,6 +29,7 @@ struct HostRegion : Region {
   HostRegion(Connection& connection, int memfd);
 
   Mapping mapping;
+  Fd memfd;  // If it is kept for the next daemon.
 };
 
 struct EndRegionUse {

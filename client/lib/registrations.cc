@@ -6,6 +6,7 @@
 
 #include "proto/attach_records.h"
 #include "proto/status.h"
+#include "transport/os/random.h"
 #include "transport/shm/exposed_memory.h"
 
 namespace wharf::client {
@@ -104,18 +105,22 @@ void Registrations::Register(const Location& where, Registration& registration) 
   if (!dma_buf && !ticket) {
     return;
   }
-  const wire::AddGpuRegion request{{
-      .address = reinterpret_cast<uintptr_t>(registration.bytes.data()),
-      .length = registration.bytes.size(),
-      .process = static_cast<uint32_t>(getpid()),
-      .ticket_offset =
-          static_cast<uint32_t>(registration.allocation.data() - registration.bytes.data()),
-      .ticket = ticket.value_or(wire::GpuTicket()),
-  }};
+  const wire::AddGpuRegion request{
+      RandomId(),
+      {
+          .address = reinterpret_cast<uintptr_t>(registration.bytes.data()),
+          .length = registration.bytes.size(),
+          .process = static_cast<uint32_t>(getpid()),
+          .ticket_offset =
+              static_cast<uint32_t>(registration.allocation.data() - registration.bytes.data()),
+          .ticket = ticket.value_or(wire::GpuTicket()),
+      }};
   try {
     const std::scoped_lock lock(connection_mutex_);
     const auto answer = connection_->Call(request, {.fd = dma_buf.get()});
-    registration.id = answer.body.region;
+    registration.id = request.region;
+    registration.where = where;
+    registration.pages = request.pages;
     registration.refusal = WHARF_OK;
     registration.paths = (ticket ? uint32_t{WHARF_GPU_IPC} : 0) |
                          (answer.body.on_nic != 0 ? uint32_t{WHARF_GPU_NIC} : 0);
@@ -125,6 +130,22 @@ void Registrations::Register(const Location& where, Registration& registration) 
   } catch (const Failure& failure) {
     registration.refusal = failure.status();
     registration.why_staged = failure.what();
+  }
+}
+
+void Registrations::AddAgain() {
+  const std::scoped_lock lock(mutex_);
+  Evict([](const Registration&) { return true; });
+  for (const auto& [allocation, kept] : by_allocation_) {
+    try {
+      const bool on_nic = (kept.paths & WHARF_GPU_NIC) != 0;
+      const Fd dma_buf = on_nic ? kept.where.driver->ExportDmaBuf(kept.where, kept.bytes) : Fd();
+      if (kept.id != 0) {
+        const std::scoped_lock connection_lock(connection_mutex_);
+        connection_->Call(wire::AddGpuRegion{kept.id, kept.pages}, {.fd = dma_buf.get()});
+      }
+    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch): the daemon refuses each use of it.
+    }
   }
 }
 

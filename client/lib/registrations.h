@@ -11,6 +11,7 @@
 
 #include "client/lib/gpu.h"
 #include "client/lib/region.h"
+#include "proto/attach_records.h"
 #include "transport/os/clock.h"
 
 namespace wharf::client {
@@ -22,6 +23,8 @@ struct Registration : Region {
   wharf_status_t refusal = WHARF_OK;
 
   std::span<std::byte> allocation;
+  Location where;
+  wire::GpuPages pages{};  // As the daemon was told.
   TimePoint last_used;
 };
 
@@ -46,6 +49,9 @@ class Registrations {
     return After(oldest_use_.load(std::memory_order_relaxed), idle);
   }
   void ReleaseIdle(Duration idle);
+
+  // Tells a new daemon of those in use, and forgets the rest.
+  void AddAgain();
 
  private:
   void Register(const Location& where, Registration& registration);

@@ -77,6 +77,16 @@ bool StagingPool::Grow() {
   return true;
 }
 
+bool StagingPool::Forget() {
+  if (free_.size() != regions_.size() * kSlotsPerRegion) {
+    return false;
+  }
+  free_.clear();
+  regions_.clear();
+  grow_again_at_ = {};
+  return true;
+}
+
 void StagingPool::RemoveRegions() {
   for (const std::unique_ptr<Backing>& region : regions_) {
     connection_.Tell(wire::RemoveRegion{region->id});

@@ -57,6 +57,8 @@ class StagingPool {
   Slot Take(size_t& share);
   // The daemon keeps each region until it is done with it.
   void RemoveRegions();
+  // Drops the regions of a daemon that is gone. False, and nothing done, while a slot is taken.
+  bool Forget();
 
  private:
   bool Grow();

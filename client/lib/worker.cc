@@ -20,10 +20,11 @@ constexpr Duration kGpuPollPause = std::chrono::microseconds(100);
 
 }  // namespace
 
-Worker::Worker(Client& client, WorkerAttachment attachment, const WorkerOptions& options)
+Worker::Worker(Client& client, WorkerPapers papers, WorkerAttachment attachment,
+               const WorkerOptions& options)
     : client(client),
       address(Address{client.node_address(), "", attachment.id}.ToString()),
-      segment_mapping(std::move(attachment.segment)),
+      papers(std::move(papers)),
       connection(std::move(attachment.connection)),
       daemon(*this, segment(), std::move(attachment.doorbell)),
       inbox(*this, events, options.max_unexpected_bytes),
@@ -83,6 +84,9 @@ void Worker::CheckDescriptors(TimePoint now) {
   loop.Dispatch();
   duplexes.ParkIdle(Clock::now());
   channels.Sweep();
+  if (daemon.lost()) [[unlikely]] {
+    daemon.ReturnIfDue();
+  }
   if (const TimePoint due = client.registrations().NextRelease(registration_idle());
       due != TimePoint::max() && Clock::now() >= due) {
     client.registrations().ReleaseIdle(registration_idle());
@@ -154,6 +158,7 @@ std::optional<TimePoint> Worker::Arm() {
       break;
     }
   }
+  by = std::min(by, daemon.next_try());
   const std::optional<TimePoint> look_again = duplexes.Arm();
   return look_again ? std::optional(std::min(*look_again, by)) : std::nullopt;
 }

@@ -34,11 +34,12 @@ struct WorkerOptions {
 // They are destroyed bottom-up: each may refer to those above it.
 struct Worker {
   // Throws Failure.
-  Worker(Client& client, WorkerAttachment attachment, const WorkerOptions& options);
+  Worker(Client& client, WorkerPapers papers, WorkerAttachment attachment,
+         const WorkerOptions& options);
   // Returns once nothing can touch the buffers of pending operations.
   ~Worker();
 
-  WorkerSegment& segment() const { return segment_mapping.As<WorkerSegment>(); }
+  WorkerSegment& segment() const { return papers.segment.As<WorkerSegment>(); }
 
   int Progress(std::span<wharf_event_t> output);
   int Wait(std::span<wharf_event_t> output, Duration timeout);
@@ -48,7 +49,7 @@ struct Worker {
 
   Client& client;
   const std::string address;
-  Mapping segment_mapping;
+  const WorkerPapers papers;
   Connection connection;
   EventLoop loop;
   DuplexSet duplexes{loop};

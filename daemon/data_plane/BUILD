@@ -13,5 +13,6 @@ wharf_library(
         "//daemon/engine:interfaces",
         "//proto:runtime_dir",
         "//transport/os/files",
+        "@system//:openssl",
     ],
 )

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <chrono>
 #include <set>
 #include <system_error>
@@ -26,8 +27,7 @@ constexpr size_t kMaxThreads = 256;
 
 }  // namespace
 
-AttachServer::AttachServer(std::filesystem::path runtime_dir, SessionServices services,
-                           const Policy& policy)
+AttachServer::AttachServer(std::filesystem::path runtime_dir, SessionServices services)
     : runtime_dir_(std::move(runtime_dir)),
       services_(std::move(services)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)) {
@@ -36,10 +36,45 @@ AttachServer::AttachServer(std::filesystem::path runtime_dir, SessionServices se
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, stop_.fd(), &stop) != 0) {
     throw Failure::FromErrno("creating the attach server's event loop");
   }
-  SetPolicy(policy);
-  Open(runtime_dir_ / kAttachSocket, "");
   const std::scoped_lock lock(mutex_);
   AddThread();
+}
+
+void AttachServer::Inherit(const std::string& tenant, Fd listener) {
+  const std::filesystem::path path = SocketOf(tenant);
+  if (access(path.c_str(), F_OK) != 0) {
+    return;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!Watch(EPOLL_CTL_ADD, listener.get(), ++last_id_)) {
+    throw Failure::FromErrno("listening on " + path.string());
+  }
+  doors_.emplace(last_id_, std::make_shared<const Door>(Door{path, tenant, std::move(listener)}));
+}
+
+void AttachServer::OpenDoors(const Policy& policy) {
+  SetPolicy(policy);
+  if (std::ranges::none_of(doors_, [](const auto& door) { return door.second->tenant.empty(); })) {
+    Open(SocketOf(""), "");
+  }
+}
+
+bool AttachServer::Pause(TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  paused_ = true;
+  return idle_.wait_until(lock, deadline, [this] { return busy_threads_ == 0; });
+}
+
+void AttachServer::Resume() {
+  const std::scoped_lock lock(mutex_);
+  paused_ = false;
+  for (const uint64_t id : std::exchange(postponed_, {})) {
+    if (const auto session = sessions_.find(id); session != sessions_.end()) {
+      Watch(EPOLL_CTL_MOD, session->second->socket(), id);
+    } else if (const auto door = doors_.find(id); door != doors_.end()) {
+      Watch(EPOLL_CTL_MOD, door->second->listener.get(), id);
+    }
+  }
 }
 
 AttachServer::~AttachServer() {
@@ -52,7 +87,7 @@ AttachServer::~AttachServer() {
 }
 
 std::filesystem::path AttachServer::SocketOf(const std::string& tenant) const {
-  return runtime_dir_ / kTenantsDir / tenant / kAttachSocket;
+  return (tenant.empty() ? runtime_dir_ : runtime_dir_ / kTenantsDir / tenant) / kAttachSocket;
 }
 
 absl::Status AttachServer::Check(const Policy& policy) const {
@@ -148,6 +183,10 @@ void AttachServer::Run() {
     if (stopping_) {
       return;
     }
+    if (paused_) {
+      postponed_.push_back(id);
+      continue;
+    }
     if (++busy_threads_ == threads_.size() && threads_.size() < kMaxThreads) {
       AddThread();
     }
@@ -160,7 +199,9 @@ void AttachServer::Run() {
       lock.lock();
       Watch(EPOLL_CTL_MOD, door->listener.get(), id);
     }
-    --busy_threads_;
+    if (--busy_threads_ == 0) {
+      idle_.notify_all();
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #ifndef WHARF_DAEMON_DATA_PLANE_ATTACH_SERVER_H_
 #define WHARF_DAEMON_DATA_PLANE_ATTACH_SERVER_H_
 
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <filesystem>
@@ -25,9 +26,17 @@ namespace wharf::daemon {
 // holds up neither the engine nor other tenants.
 class AttachServer {
  public:
-  // Throws Failure.
-  AttachServer(std::filesystem::path runtime_dir, SessionServices services, const Policy& policy);
+  // It starts paused, and with no socket. Throws Failure.
+  AttachServer(std::filesystem::path runtime_dir, SessionServices services);
   ~AttachServer();
+
+  // Both throw Failure. The second opens the sockets that the first has not brought.
+  void Inherit(const std::string& tenant, Fd listener);
+  void OpenDoors(const Policy& policy);
+
+  // Starts on no further request. Returns whether those being served have ended by the deadline.
+  bool Pause(TimePoint deadline);
+  void Resume();
 
   // Whether this machine has the policy's users and groups, and room for its sockets' paths.
   absl::Status Check(const Policy& policy) const;
@@ -35,6 +44,8 @@ class AttachServer {
   void SetPolicy(const Policy& policy);
 
  private:
+  friend struct Handover;
+
   struct Door {
     std::filesystem::path path;
     std::string tenant;  // Empty if that depends on who comes.
@@ -68,6 +79,9 @@ class AttachServer {
   std::map<uint64_t, std::unique_ptr<Session>> sessions_;
   std::map<std::string, Line> lines_;
   size_t busy_threads_ = 0;
+  std::condition_variable idle_;
+  bool paused_ = true;
+  std::vector<uint64_t> postponed_;  // Became ready during the pause.
   bool stopping_ = false;
   std::vector<std::jthread> threads_;
 };

@@ -19,9 +19,14 @@ absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(Options options) {
     });
     ledger.SetCapacity(Ledger::MachineCapacity(/*pins=*/options.registrar != nullptr));
     plane->attach_server_ = std::make_unique<AttachServer>(
-        options.runtime_dir,
-        SessionServices{plane->engine_.get(), options.registrar, options.address, nullptr, &ledger},
-        *options.policy);
+        options.runtime_dir, SessionServices{plane->engine_.get(), options.registrar,
+                                             options.address, nullptr, &ledger});
+    if (options.inherits) {
+      plane->engine_->Pause();
+    } else {
+      plane->attach_server_->OpenDoors(*options.policy);
+      plane->attach_server_->Resume();
+    }
   } catch (const Failure& failure) {
     return absl::UnavailableError(failure.what());
   }

@@ -32,6 +32,8 @@ class DataPlane final : public Administration {
     // Both outlive the data plane. Null without a network port, and without an RDMA device.
     Dialer* dialer = nullptr;
     MemoryRegistrar* registrar = nullptr;
+    // It stands still, and opens no socket, until a handover has filled it.
+    bool inherits = false;
   };
 
   // Clients can attach once this returns.
@@ -55,6 +57,8 @@ class DataPlane final : public Administration {
   absl::Status EvictClient(uint64_t client) override;
 
  private:
+  friend struct Handover;
+
   DataPlane() = default;
 
   std::unique_ptr<Engine> engine_;

@@ -1,6 +1,7 @@
 #include "daemon/data_plane/session.h"
 
 #include <fcntl.h>
+#include <openssl/sha.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -23,9 +24,9 @@ namespace {
 
 constexpr size_t kMaxRequestBytes = 512;
 constexpr long kMaxRefusing = 32;
-// The daemon's: a connection and a pidfd; a connection and a doorbell's two.
+// The daemon's: a connection and a pidfd; a connection, a memfd and a doorbell's two.
 constexpr uint64_t kDescriptorsPerClient = 2;
-constexpr uint64_t kDescriptorsPerWorker = 3;
+constexpr uint64_t kDescriptorsPerWorker = 4;
 
 ClientIdentity Identify(int socket, const std::string& tenant,
                         const std::vector<Fd>& pid_namespace) {
@@ -40,6 +41,13 @@ ClientIdentity Identify(int socket, const std::string& tenant,
     identity.pid_namespace.emplace(file.st_dev, file.st_ino);
   }
   return identity;
+}
+
+uint64_t WorkerIdOf(const wire::CreateWorker& request) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(request.secret.data()), sizeof request.secret,
+         digest.data());
+  return CopyOut<uint64_t>(std::as_bytes(std::span(digest)));
 }
 
 Fd& OnlyDescriptor(std::vector<Fd>& fds) {
@@ -133,11 +141,11 @@ void Session::Dispatch(const Record& request, std::vector<Fd>& fds) {
     case RecordType::kHello:
       return Greet(request, fds);
     case RecordType::kCreateWorker:
-      return CreateWorker(OnlyDescriptor(fds));
+      return CreateWorker(request.As<wire::CreateWorker>(), std::move(OnlyDescriptor(fds)));
     case RecordType::kAddRegion:
-      return AddRegion(std::move(OnlyDescriptor(fds)));
+      return AddRegion(request.As<wire::AddRegion>().region, std::move(OnlyDescriptor(fds)));
     case RecordType::kAddGpuRegion:
-      return AddGpuRegion(request.As<wire::AddGpuRegion>().pages, fds);
+      return AddGpuRegion(request.As<wire::AddGpuRegion>(), fds);
     case RecordType::kRemoveRegion:
       services_.engine->Call([&, region = request.As<wire::RemoveRegion>().region](Node& node) {
         node.memory().RemoveRegion(node.registry().GetClient(client_), region);
@@ -223,7 +231,7 @@ void Session::Greet(const Record& request, const std::vector<Fd>& fds) {
          BytesOf(services_.node_address));
 }
 
-void Session::CreateWorker(const Fd& memfd) {
+void Session::CreateWorker(const wire::CreateWorker& request, Fd memfd) {
   account_->CountSetUp();
   std::vector<Charge> charges;
   charges.emplace_back(account_, Resource::kWorkers);
@@ -238,10 +246,13 @@ void Session::CreateWorker(const Fd& memfd) {
   }
   auto session = std::make_unique<Session>(services_, std::move(connection[0]), account_);
   session->charges_ = std::move(charges);
-  const uint64_t worker = services_.engine->Call([&](Node& node) {
-    return node.registry().AddWorker(client_, std::move(segment),
-                                     Doorbell::ToWorker(std::move(bell[0]), std::move(own_event)),
-                                     session->socket_);
+  const uint64_t worker = WorkerIdOf(request);
+  services_.engine->Call([&](Node& node) {
+    node.registry().AddWorker(client_, worker, std::move(segment),
+                              Doorbell::ToWorker(std::move(bell[0]), std::move(own_event)),
+                              session->socket_);
+    node.registry().GetWorker(worker).memfd = std::move(memfd);
+    node.switchboard().SkipIdsUpTo(request.highest_channel);
   });
   session->client_ = client_;
   session->worker_ = worker;
@@ -250,7 +261,7 @@ void Session::CreateWorker(const Fd& memfd) {
          std::array{bell[1].get(), event.get(), connection[1].get()});
 }
 
-void Session::AddRegion(Fd memfd) {
+void Session::AddRegion(uint64_t region, Fd memfd) {
   account_->CountSetUp();
   std::vector<Charge> charges;
   charges.emplace_back(account_, Resource::kRegions);
@@ -266,13 +277,15 @@ void Session::AddRegion(Fd memfd) {
     }
     backing.registration = *std::move(registration);
   }
-  Answer(services_.engine->Call([&](Node& node) {
-    return wire::AddRegion::Answer{
-        node.memory().AddRegion(node.registry().GetClient(client_), backing, std::move(charges))};
-  }));
+  services_.engine->Call([&](Node& node) {
+    node.memory().AddRegion(node.registry().GetClient(client_), region, backing,
+                            std::move(charges));
+  });
+  Answer(wire::Done{});
 }
 
-void Session::AddGpuRegion(const wire::GpuPages& pages, const std::vector<Fd>& dma_buf) {
+void Session::AddGpuRegion(const wire::AddGpuRegion& request, std::vector<Fd>& dma_buf) {
+  const wire::GpuPages& pages = request.pages;
   Require(pages.length != 0 && pages.length <= kMaxMemfdBytes,
           "a GPU's region has an impossible length");
   account_->CountSetUp();
@@ -289,13 +302,16 @@ void Session::AddGpuRegion(const wire::GpuPages& pages, const std::vector<Fd>& d
   } else if (auto made = services_.registrar->RegisterDmaBuf(dma_buf[0].get(), backing.bytes());
              made.ok()) {
     backing.registration = *std::move(made);
+    charges.emplace_back(account_, Resource::kDescriptors);
+    backing.dma_buf = std::move(dma_buf[0]);
   } else {
     why_not = std::string(made.status().message());
   }
-  const uint64_t region = services_.engine->Call([&](Node& node) {
-    return node.memory().AddRegion(node.registry().GetClient(client_), backing, std::move(charges));
+  services_.engine->Call([&](Node& node) {
+    node.memory().AddRegion(node.registry().GetClient(client_), request.region, backing,
+                            std::move(charges));
   });
-  Answer(wire::AddGpuRegion::Answer{region, why_not.empty()}, {}, ErrorText(why_not));
+  Answer(wire::AddGpuRegion::Answer{why_not.empty()}, {}, ErrorText(why_not));
 }
 
 void Session::TakeRings(ChannelId channel) {

@@ -50,12 +50,14 @@ class Session {
   void End();
 
  private:
+  friend struct Handover;
+
   void Dispatch(const Record& request, std::vector<Fd>& fds);
   void DispatchForWorker(const Record& request);
   void Greet(const Record& request, const std::vector<Fd>& fds);
-  void CreateWorker(const Fd& memfd);
-  void AddRegion(Fd memfd);
-  void AddGpuRegion(const wire::GpuPages& pages, const std::vector<Fd>& dma_buf);
+  void CreateWorker(const wire::CreateWorker& request, Fd memfd);
+  void AddRegion(uint64_t region, Fd memfd);
+  void AddGpuRegion(const wire::AddGpuRegion& request, std::vector<Fd>& dma_buf);
   void TakeRings(ChannelId channel);
 
   template <typename Body>

@@ -27,8 +27,7 @@ Transfer::~Transfer() {
   channel->Answer(MakeRecord(channel->id, result));
 }
 
-uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes,
-                          const LaneTraits& lane) {
+uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes) {
   const Channel& channel = *source->channel;
   if (source->error != WHARF_OK) {
     return 0;
@@ -49,8 +48,7 @@ uint64_t Bulk::OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_by
   const std::span<const std::byte> data = rest.first(std::min(rest.size(), max_bytes));
   const wire::Offer offer{
       .target = {source->target.key, source->target.offset + source->offered},
-      .address = lane.offers_keys() ? reinterpret_cast<uintptr_t>(data.data()) : 0,
-      .remote_key = source->region->KeysFor(lane).remote,
+      .place = PlaceOf(*source, data.data()),
       .length = static_cast<uint32_t>(data.size()),
       .to_sink = source->to_sink,
   };
@@ -69,6 +67,12 @@ bool Bulk::has_gpu_chunks() const {
     return chunk.into != nullptr && chunk.region().backing.gpu.has_value();
   };
   return std::ranges::any_of(outgoing_, from_gpu) || std::ranges::any_of(incoming_, to_gpu);
+}
+
+wire::ChunkPlace Bulk::PlaceOf(const Source& source, const std::byte* data) const {
+  const LaneTraits& lane = link_.traits();
+  return {link_.lane_id(), lane.pulls ? reinterpret_cast<uintptr_t>(data) : 0,
+          source.region->KeysFor(lane).remote};
 }
 
 void Bulk::SendChunks(Lane& lane, uint64_t stream_sent) {
@@ -106,15 +110,25 @@ void Bulk::Expect(IncomingChunk chunk) {
   link_.FlushSoon();
 }
 
+void Bulk::OnOfferedAgain(const wire::OfferAgain& again) {
+  if (again.ordinal >= first_incoming_) {
+    Require(again.ordinal - first_incoming_ < incoming_.size(), "a chunk is offered again first");
+    incoming_[again.ordinal - first_incoming_].offer.place = again.place;
+    link_.FlushSoon();
+  }
+}
+
 void Bulk::ReadChunks(Lane& lane, const LaneTraits& traits) {
   for (; next_to_read_ < first_incoming_ + incoming_.size(); ++next_to_read_) {
     const IncomingChunk& chunk = incoming_[next_to_read_ - first_incoming_];
     if (chunk.into == nullptr) {
       continue;
     }
-    if (!lane.ReadChunk(next_to_read_, {chunk.into, chunk.offer.length},
-                        chunk.region().KeysFor(traits).local, chunk.offer.address,
-                        chunk.offer.remote_key)) {
+    const wire::ChunkPlace& place = chunk.offer.place;
+    if (place.lane != link_.lane_id() ||
+        !lane.ReadChunk(next_to_read_, {chunk.into, chunk.offer.length},
+                        chunk.region().KeysFor(traits).local, place.address,
+                        static_cast<uint32_t>(place.remote_key))) {
       break;
     }
   }
@@ -162,6 +176,11 @@ void Bulk::Resume(uint64_t finished_by_peer) {
           "the peer counts chunks that were never offered");
   next_to_send_ = finished_by_peer;
   next_to_read_ = first_incoming_;
+  for (uint64_t ordinal = finished_by_peer;
+       link_.traits().pulls && ordinal < first_outgoing_ + outgoing_.size(); ++ordinal) {
+    const OutgoingChunk& chunk = outgoing_[ordinal - first_outgoing_];
+    link_.Send(MakeRecord(0, wire::OfferAgain{ordinal, PlaceOf(*chunk.source, chunk.data.data())}));
+  }
 }
 
 }  // namespace wharf::daemon

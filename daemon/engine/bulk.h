@@ -71,13 +71,13 @@ class Bulk {
   // As the source.
   bool has_room() const { return outgoing_.size() < kMaxChunks; }
   // Offers its next bytes, and returns how many. Zero means that it has failed.
-  uint64_t OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes,
-                      const LaneTraits& lane);
+  uint64_t OfferChunk(const std::shared_ptr<Source>& source, uint64_t max_bytes);
   void SendChunks(Lane& lane, uint64_t stream_sent);
   void OnLanded(wharf_status_t status);
 
   // As the destination.
   void Expect(IncomingChunk chunk);
+  void OnOfferedAgain(const wire::OfferAgain& again);
   void ReadChunks(Lane& lane, const LaneTraits& traits);
   std::byte* OnChunkArriving(uint64_t ordinal, size_t length);
   void OnChunkFinished(uint64_t ordinal, const LaneTraits& lane);
@@ -86,6 +86,8 @@ class Bulk {
   void Resume(uint64_t finished_by_peer);
 
  private:
+  friend struct Handover;
+
   static constexpr size_t kMaxChunks = 1024;  // Offered and not yet landed.
 
   struct OutgoingChunk {
@@ -94,6 +96,7 @@ class Bulk {
     uint64_t offer_end;  // In the stream.
   };
 
+  wire::ChunkPlace PlaceOf(const Source& source, const std::byte* data) const;
   void FinishIncoming();
 
   Link& link_;

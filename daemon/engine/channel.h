@@ -25,8 +25,8 @@ struct Sink;
 // This node's half of a channel. Both halves of a channel within the node are here, joined by a
 // link that loops back, so one-sided requests take the same path wherever their target is.
 struct Channel : std::enable_shared_from_this<Channel> {
-  Channel(ChannelId id, std::shared_ptr<Worker> worker, Link& link, uint64_t peer_worker)
-      : id(id), link(&link), worker(std::move(worker)), peer_worker(peer_worker) {}
+  Channel(ChannelId id, std::shared_ptr<Worker> worker, Link* link, uint64_t peer_worker)
+      : id(id), link(link), worker(std::move(worker)), peer_worker(peer_worker) {}
 
   // Transfers hold their channel, so the worker hears this after the last of them.
   ~Channel() {

@@ -15,12 +15,17 @@ constexpr Duration kFarewell = std::chrono::milliseconds(250);
 
 }  // namespace
 
-Engine::Engine(std::shared_ptr<const Policy> policy, PeerIdentity self, Dialer* dialer)
-    : reactor_(std::move(policy)),
-      node_(reactor_, std::move(self), dialer),
-      thread_([this] { Run(); }) {}
+Engine::Engine(std::shared_ptr<const Policy> policy, PeerIdentity self, Dialer* dialer, Drive drive)
+    : drive_(drive), reactor_(std::move(policy), drive), node_(reactor_, std::move(self), dialer) {
+  if (drive == Drive::kByThreads) {
+    Resume();
+  }
+}
 
 Engine::~Engine() {
+  if (drive_ == Drive::kByCaller) {
+    return;
+  }
   reactor_.mailbox()->Post([this] {
     node_.SayGoodbye();
     stop_by_ = reactor_.now() + kFarewell;
@@ -28,11 +33,25 @@ Engine::~Engine() {
   thread_.join();
 }
 
+Node& Engine::Pause() {
+  if (thread_.joinable()) {
+    reactor_.mailbox()->Post([this] { paused_ = true; });
+    thread_.join();
+  }
+  return node_;
+}
+
+void Engine::Resume() {
+  paused_ = false;
+  thread_ = std::thread([this] { Run(); });
+}
+
 void Engine::Run() {
   pthread_setname_np(pthread_self(), "wharf-engine");
   Spinner spinner;
   const Counters& counters = reactor_.counters();
-  while (stop_by_ == TimePoint::max() || (reactor_.now() < stop_by_ && !node_.AllAcknowledged())) {
+  while (!paused_ && (stop_by_ == TimePoint::max() ||
+                      (reactor_.now() < stop_by_ && !node_.AllAcknowledged()))) {
     const uint64_t sent = counters.records_sent;
     const uint64_t received = counters.records_received;
     if (Turn()) {

@@ -38,6 +38,8 @@ class Charge {
   void Shrink(uint64_t less);
 
  private:
+  friend struct Handover;
+
   void Swap(Charge& other) noexcept {
     std::swap(account_, other.account_);
     std::swap(resource_, other.resource_);

@@ -31,7 +31,7 @@ void Link::Flush() {
   // The lane refers to this until it is flushed.
   const wire::Greeting greeting{secret_, id_, peer_link_id_, bulk_.chunks_finished()};
   // The greeting invites chunks, which must not finish while an old lane may still be reading them.
-  if (lane_ && !greeting_sent_ && (!traits_.may_pull_later || lanes_retiring_ == 0)) {
+  if (lane_ && !greeting_sent_ && (traits_.pulls || !bulk_.has_chunks() || lanes_retiring_ == 0)) {
     greeting_sent_ = SendFrame(wire::FrameKind::kGreeting, BytesOf(greeting));
   }
   if (greeted_ && greeting_sent_) {

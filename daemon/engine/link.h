@@ -56,6 +56,12 @@ class Link final : public Flushable, private LaneReceiver {
   const LaneTraits& traits() const { return traits_; }
   bool failed() const { return failed_; }
   bool all_acknowledged() const { return unacknowledged_.empty(); }
+  uint64_t lane_id() const { return secret_; }
+  // For a while after the peer has said so, it is no surprise that nothing answers a dial.
+  bool peer_restarts() const { return reactor_.now() < restart_ends_by_; }
+  void OnPeerRestarting() {
+    restart_ends_by_ = After(reactor_.now(), reactor_.policy().peer_timeout);
+  }
   uint64_t acknowledged() const { return acknowledged_; }
   uint64_t stream_end() const { return acknowledged_ + unacknowledged_.size(); }
   Bulk& bulk() { return bulk_; }
@@ -86,6 +92,8 @@ class Link final : public Flushable, private LaneReceiver {
   std::optional<TrafficClass> peer_class;  // As the peer defines it.
 
  private:
+  friend struct Handover;
+
   void Flush() override;
   void OnFrame(Bytes frame) override;
   std::byte* OnChunkArriving(uint64_t ordinal, size_t length) override;
@@ -114,7 +122,7 @@ class Link final : public Flushable, private LaneReceiver {
   const PeerIdentity peer_;
   const std::string traffic_class_;
   const bool loops_back_;
-  const uint64_t id_ = RandomId();
+  uint64_t id_ = RandomId();
   uint64_t peer_link_id_ = 0;
   bool failed_ = false;
 
@@ -142,6 +150,7 @@ class Link final : public Flushable, private LaneReceiver {
   int lanes_retiring_ = 0;
 
   TimePoint last_acknowledgement_;
+  TimePoint restart_ends_by_;
   TimePoint waiting_since_ = TimePoint::max();
   TimePoint redial_at_ = TimePoint::max();
   Duration backoff_{};

@@ -31,12 +31,6 @@ void Link::Attach(EstablishedLane established) {
   peer_dscp_ = established.peer_dscp;
   description_ = lane_->Describe();
   const LaneTraits before = std::exchange(traits_, lane_->traits());
-  if (bulk_.has_chunks() && (before.offers_keys() != traits_.offers_keys() ||
-                             before.device_index != traits_.device_index)) {
-    // Offers already made hold the old device's keys.
-    Fail(WHARF_ERR_UNREACHABLE, "the path to " + Name() + " changed device during a transfer");
-    return;
-  }
   if (!nic_reads() && bulk_.has_gpu_chunks()) {
     Fail(WHARF_ERR_UNREACHABLE,
          "the path to " + Name() + " lost RDMA reads during a GPU's transfer");

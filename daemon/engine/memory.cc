@@ -16,15 +16,17 @@ constexpr Duration kStragglerPoll = std::chrono::milliseconds(1);
 
 }  // namespace
 
-uint64_t Memory::AddRegion(Client& client, RegionBacking& backing, std::vector<Charge> charges) {
+void Memory::AddRegion(Client& client, uint64_t id, RegionBacking& backing,
+                       std::vector<Charge> charges) {
   if (client.regions.size() >= kMaxRegionsPerClient) {
     throw Failure(WHARF_ERR_LIMIT,
                   absl::StrCat("a client can have ", kMaxRegionsPerClient, " regions"));
   }
-  const uint64_t id = ++last_region_id_;
+  if (id == 0 || client.regions.contains(id)) {
+    Refuse(WHARF_ERR_INVALID_ARGUMENT);
+  }
   client.regions.emplace(
       id, new Region{reactor_, id, client.id, std::move(backing), std::move(charges)});
-  return id;
 }
 
 void Memory::RemoveRegion(Client& client, uint64_t id) {
@@ -83,12 +85,17 @@ bool Memory::Revoke(const Worker& worker, const wire::Revoke& request) {
   if (window.use_count() == 1) {
     return false;
   }
-  window->on_released = [this, id = worker.id(), operation = request.operation] {
-    if (const std::shared_ptr<Worker> asker = registry_.FindWorker(id)) {
+  ReportRelease(*window, worker.id(), request.operation);
+  return true;
+}
+
+void Memory::ReportRelease(Window& window, uint64_t worker, uint64_t operation) {
+  window.revoker = {worker, operation};
+  window.on_released = [this, worker, operation] {
+    if (const std::shared_ptr<Worker> asker = registry_.FindWorker(worker)) {
       asker->Deliver(MakeRecord(0, wire::Revoked{operation}));
     }
   };
-  return true;
 }
 
 std::shared_ptr<Window> Memory::Withdraw(Client& client, wire::WindowKey key) {

@@ -31,7 +31,7 @@ class Memory {
   size_t window_count() const { return windows_.size(); }
 
   // Takes `backing` unless it throws.
-  uint64_t AddRegion(Client& client, RegionBacking& backing, std::vector<Charge> charges);
+  void AddRegion(Client& client, uint64_t id, RegionBacking& backing, std::vector<Charge> charges);
   void RemoveRegion(Client& client, uint64_t id);
   static Range Locate(const Client& client, const wire::LocalRange& range);
 
@@ -48,6 +48,8 @@ class Memory {
   void Tick();
 
  private:
+  friend struct Handover;
+
   // A worker that was inside an access when the window was revoked.
   struct Straggler {
     uint64_t worker;
@@ -57,10 +59,10 @@ class Memory {
 
   const RegionBacking& Share(const Channel& channel, uint64_t id, bool on_gpu);
   std::shared_ptr<Window> Withdraw(Client& client, wire::WindowKey key);
+  void ReportRelease(Window& window, uint64_t worker, uint64_t operation);
 
   Reactor& reactor_;
   Registry& registry_;
-  uint64_t last_region_id_ = 0;
   absl::flat_hash_map<wire::WindowKey, std::shared_ptr<Window>> windows_;
   std::vector<Straggler> stragglers_;
 };

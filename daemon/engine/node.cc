@@ -72,7 +72,7 @@ void Node::Redial(Link& link) {
                [this, weak = std::weak_ptr(waiting)](Link* reached, const DialResult& result) {
                  if (const std::shared_ptr<Link> asker = weak.lock()) {
                    asker->DialFinished(result);
-                   if (reached == nullptr && !asker->has_lane()) {
+                   if (reached == nullptr && !asker->has_lane() && !asker->peer_restarts()) {
                      switchboard_.FailLookUps(*asker, result.status, result.error);
                    }
                  }

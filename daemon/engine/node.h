@@ -50,6 +50,8 @@ class Node final : private WorkerHost, private LinkHost {
   bool AllAcknowledged() const;
 
  private:
+  friend struct Handover;
+
   void OnRecord(Worker& worker, const Record& record) override;
   void OnDeliveredLate(RecordHeader record) override;
   void OnWorkerEnded(Worker& worker, wharf_status_t status) override;

@@ -32,6 +32,8 @@ class Orders {
   void OnDone(const Worker& worker, const Record& record);
 
  private:
+  friend struct Handover;
+
   struct Pending {
     uint64_t worker;
     std::promise<Outcome> outcome{};

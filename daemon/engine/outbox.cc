@@ -166,7 +166,7 @@ uint64_t Outbox::SendHeld(Flow& flow, uint64_t limit) {
 
 uint64_t Outbox::OfferChunk(Flow& flow) {
   const std::shared_ptr<Source>& source = flow.sources.front();
-  const uint64_t bytes = link_.bulk().OfferChunk(source, piece_bytes_, link_.traits());
+  const uint64_t bytes = link_.bulk().OfferChunk(source, piece_bytes_);
   if (bytes != 0) {
     chunks_.push_back(Launch(bytes));
   }

@@ -92,6 +92,8 @@ class Outbox {
   double lead = 0;
 
  private:
+  friend struct Handover;
+
   void SendOrHold(Flow& flow, const OutgoingRecord& record);
   void Wake(Flow& flow);
   bool IsSilent() const;

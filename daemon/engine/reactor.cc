@@ -17,11 +17,13 @@ void Mailbox::Post(Task task) {
   wakeup_.Signal();
 }
 
-Reactor::Reactor(std::shared_ptr<const Policy> policy) : policy_(std::move(policy)) {
+Reactor::Reactor(std::shared_ptr<const Policy> policy, Drive drive) : policy_(std::move(policy)) {
   if (!loop_ || !mailbox_->wakeup_ || !loop_.Watch(mailbox_->wakeup_.fd(), EPOLLIN, *this)) {
     throw Failure::FromErrno("creating the engine's event loop");
   }
-  offload_thread_ = std::jthread([this](const std::stop_token& stop) { RunOffloaded(stop); });
+  if (drive == Drive::kByThreads) {
+    offload_thread_ = std::jthread([this](const std::stop_token& stop) { RunOffloaded(stop); });
+  }
 }
 
 Reactor::~Reactor() {
@@ -49,6 +51,15 @@ void Reactor::Flush() {
 }
 
 void Reactor::Offload(Task work, Task then) {
+  if (!offload_thread_.joinable()) {
+    mailbox_->Post([work = std::move(work), then = std::move(then)]() mutable {
+      std::exchange(work, nullptr)();
+      if (then) {
+        then();
+      }
+    });
+    return;
+  }
   ++offloads_pending_;
   const std::scoped_lock lock(offload_mutex_);
   offloads_.emplace_back(std::move(work), std::move(then));

@@ -49,12 +49,15 @@ class Flushable : public std::enable_shared_from_this<Flushable> {
   bool flush_is_due_ = false;
 };
 
+// For a simulation, everything can run on the caller's thread.
+enum class Drive : uint8_t { kByThreads, kByCaller };
+
 // What every part of the engine needs of its thread: events, time, policy, and somewhere else to
 // block. Time is an input, so that tests can step it.
 class Reactor : private Watcher {
  public:
   // Throws Failure.
-  explicit Reactor(std::shared_ptr<const Policy> policy);
+  explicit Reactor(std::shared_ptr<const Policy> policy, Drive drive = Drive::kByThreads);
   ~Reactor();
 
   EventLoop& loop() { return loop_; }

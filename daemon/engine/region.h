@@ -35,6 +35,7 @@ struct RegionBacking {
 
   std::shared_ptr<const Fd> memfd;
   Mapping mapping;
+  Fd dma_buf;                                  // A GPU's, kept for the next daemon to register.
   std::unique_ptr<Registration> registration;  // Null without an RDMA device.
   std::optional<wire::GpuPages> gpu{};         // In place of the first two.
 };
@@ -50,9 +51,8 @@ struct Region {
   }
 
   MemoryKeys KeysFor(const LaneTraits& lane) const {
-    return lane.offers_keys() && backing.registration
-               ? backing.registration->keys(lane.device_index)
-               : MemoryKeys();
+    return lane.pulls && backing.registration ? backing.registration->keys(lane.device_index)
+                                              : MemoryKeys();
   }
 
   Reactor& reactor;
@@ -76,6 +76,7 @@ struct Window {
   ExposedMemory memory;
   std::set<uint64_t> mapped_by{};  // Worker ids.
   bool revoked = false;
+  std::optional<std::pair<uint64_t, uint64_t>> revoker{};  // A worker, and its operation.
   Task on_released{};
 };
 

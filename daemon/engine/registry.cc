@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/engine/attachment.h"
 #include "proto/address.h"
 #include "proto/status.h"
 #include "spdlog/spdlog.h"
-#include "transport/os/random.h"
 
 namespace wharf::daemon {
 namespace {
@@ -29,24 +29,6 @@ void TrimLease(Worker& worker) {
 }
 
 }  // namespace
-
-// A child can keep a dead client's sockets open, so the process itself is watched too.
-struct Registry::Attachment final : Watcher {
-  Attachment(Registry& registry, Fd process, std::shared_ptr<const Fd> connection)
-      : registry(registry), process(std::move(process)), connection(std::move(connection)) {}
-  ~Attachment() {
-    registry.reactor_.loop().Unwatch(process.get(), *this);
-    shutdown(connection->get(), SHUT_RDWR);
-  }
-
-  void OnReady(uint32_t /*epoll_events*/) override { registry.on_exit_(client->id); }
-  bool HasExited() const { return process && Await(process.get(), POLLIN, TimePoint()); }
-
-  Registry& registry;
-  Fd process;
-  std::shared_ptr<const Fd> connection;
-  std::shared_ptr<Client> client = std::make_shared<Client>();
-};
 
 Registry::Registry(Reactor& reactor, WorkerHost& host, Journal& journal,
                    absl::AnyInvocable<void(uint64_t)> on_exit)
@@ -72,14 +54,16 @@ uint64_t Registry::AddClient(ClientIdentity identity, std::shared_ptr<Account> a
   return id;
 }
 
-uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Doorbell doorbell,
-                             std::shared_ptr<const Fd> connection) {
+void Registry::AddWorker(uint64_t client, uint64_t id, Mapping segment, Doorbell doorbell,
+                         std::shared_ptr<const Fd> connection) {
   std::set<uint64_t>& siblings = GetClient(client).workers;
   if (siblings.size() >= kMaxWorkersPerClient) {
     throw Failure(WHARF_ERR_LIMIT,
                   absl::StrCat("a client can have ", kMaxWorkersPerClient, " workers"));
   }
-  const uint64_t id = RandomId();
+  if (id == 0 || workers_.contains(id)) {
+    throw Failure(WHARF_ERR_BUSY, "this worker is attached already");
+  }
   auto worker = std::make_shared<Worker>(reactor_, host_, id, clients_.at(client)->client,
                                          std::move(segment), std::move(doorbell));
   PublishPolicyTo(*worker);
@@ -88,7 +72,6 @@ uint64_t Registry::AddWorker(uint64_t client, Mapping segment, Doorbell doorbell
   ExtendLease(*worker, std::min(kFirstLease, account->Available(Resource::kEndpoints) / 2));
   siblings.insert(id);
   workers_.emplace(id, AttachedWorker{std::move(worker), std::move(connection)});
-  return id;
 }
 
 std::shared_ptr<Client> Registry::RemoveClient(uint64_t id) {

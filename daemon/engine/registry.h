@@ -34,8 +34,8 @@ class Registry {
   // A `connection` is shut down when its client or worker ends. `process` is a pidfd, if any.
   uint64_t AddClient(ClientIdentity identity, std::shared_ptr<Account> account, Fd process,
                      std::shared_ptr<const Fd> connection);
-  uint64_t AddWorker(uint64_t client, Mapping segment, Doorbell doorbell,
-                     std::shared_ptr<const Fd> connection);
+  void AddWorker(uint64_t client, uint64_t id, Mapping segment, Doorbell doorbell,
+                 std::shared_ptr<const Fd> connection);
   // Finishes its workers. Returns it, or null if it was gone already.
   std::shared_ptr<Client> RemoveClient(uint64_t id);
   // Ends its workers at once, and has it removed.
@@ -61,6 +61,8 @@ class Registry {
   std::set<std::string> ClassesInUse() const;
 
  private:
+  friend struct Handover;
+
   struct Attachment;
   struct AttachedWorker {
     std::shared_ptr<Worker> worker;

@@ -121,6 +121,10 @@ void Node::OnLinkRecord(Link& link, const Record& record) {
       scheduler_.OnBulkArriving(link);
       return link.bulk().Expect(
           CheckOffer(memory_, switchboard_.Find(link, record.channel()), record.As<wire::Offer>()));
+    case RecordType::kOfferAgain:
+      return link.bulk().OnOfferedAgain(record.As<wire::OfferAgain>());
+    case RecordType::kRestarting:
+      return link.OnPeerRestarting();
     case RecordType::kLanded:
       return link.bulk().OnLanded(StatusFromWire(record.As<wire::Landed>().status));
     case RecordType::kGoodbye:

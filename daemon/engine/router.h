@@ -41,6 +41,8 @@ class Router {
   std::vector<std::shared_ptr<Link>> links() const;
 
  private:
+  friend struct Handover;
+
   // Zero if it is not known.
   uint64_t NodeAt(const std::string& address) const;
   std::vector<uint64_t> LinkedNodes(const std::string& traffic_class) const;

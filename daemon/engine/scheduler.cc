@@ -96,8 +96,7 @@ bool PeerQueue::PumpBand(Band band, uint64_t window_bytes) const {
   }
 }
 
-void Scheduler::Join(Channel& channel) {
-  Link& link = *channel.link;
+void Scheduler::Add(Link& link) {
   if (link.outbox == nullptr) {
     std::shared_ptr<PeerQueue>& peer = peers_[link.peer().node_id];
     if (!peer) {
@@ -106,6 +105,11 @@ void Scheduler::Join(Channel& channel) {
     ClassState& state = link.loops_back() ? local_class_ : StateOf(link.traffic_class());
     outboxes_.try_emplace(&link, reactor_, link, state, peer);
   }
+}
+
+void Scheduler::Join(Channel& channel) {
+  Link& link = *channel.link;
+  Add(link);
   const size_t before = link.outbox->client_count();
   link.outbox->Join(channel.flow, channel.worker->client());
   senders_ += link.loops_back() ? 0 : link.outbox->client_count() - before;

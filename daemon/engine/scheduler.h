@@ -60,6 +60,8 @@ class Scheduler {
 
   explicit Scheduler(Reactor& reactor) : reactor_(reactor) {}
 
+  // Gives it an outbox, unless it has one.
+  void Add(Link& link);
   void Join(Channel& channel);
   void Leave(Channel& channel, const Link& link);
   // Its channels have left.

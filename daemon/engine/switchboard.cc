@@ -58,14 +58,19 @@ void Switchboard::OnResolve(Worker& worker, const Record& record) {
   Require(address && IsValidName(traffic_class), "an address or class is malformed");
   Require(++worker.resolves_pending <= wire::kMaxResolves, "too many connects are pending");
 
-  LookUp lookup{.worker = worker.id(), .request = resolve.request, .address = *address};
+  Route(worker, {worker.id(), resolve.request, *address, traffic_class});
+}
+
+void Switchboard::Route(const Worker& worker, LookUp lookup) {
+  const Address& address = lookup.address;
+  const std::string& traffic_class = lookup.traffic_class;
   const Client& client = worker.client();
   const std::string& tenant = client.identity.tenant;
   std::shared_ptr<const Charge> dial_charge;
   try {
     CheckGranted(reactor_.policy(), tenant, traffic_class,
-                 address->tenant.empty() ? tenant : address->tenant);
-    if (router_.WouldDial(address->node, traffic_class)) {
+                 address.tenant.empty() ? tenant : address.tenant);
+    if (router_.WouldDial(address.node, traffic_class)) {
       dial_charge = std::make_shared<const Charge>(client.account, Resource::kDials);
       client.account->CountSetUp();
     }
@@ -73,12 +78,15 @@ void Switchboard::OnResolve(Worker& worker, const Record& record) {
     Answer(lookup, failure.status(), failure.what());
     return;
   }
-  router_.Reach(address->node, traffic_class,
-                [this, lookup, dial_charge](Link* link, const DialResult& dial) mutable {
+  const uint64_t id = ++last_lookup_id_;
+  awaiting_link_.emplace(id, lookup);
+  router_.Reach(address.node, traffic_class,
+                [this, id, dial_charge](Link* link, const DialResult& dial) {
+                  LookUp waiting = std::move(awaiting_link_.extract(id).mapped());
                   if (link != nullptr) {
-                    SendLookUp(lookup, *link);
+                    SendLookUp(std::move(waiting), *link);
                   } else {
-                    Answer(lookup, dial.status, dial.error);
+                    Answer(waiting, dial.status, dial.error);
                   }
                 });
 }
@@ -233,15 +241,20 @@ Channel& Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& 
   while (id == 0 || channels_.contains(id)) {
     id = ++last_channel_id_;
   }
-  const auto channel = std::make_shared<Channel>(id, worker, link, peer_worker);
+  const auto channel = std::make_shared<Channel>(id, worker, &link, peer_worker);
   channel->peer_tenant = peer_tenant;
   channel->charge = std::move(charge);
-  scheduler_.Join(*channel);
-  channels_.emplace(id, channel);
-  by_ends_.emplace(ends, channel.get());
-  worker->channels.insert(id);
-  link.channels.insert(id);
+  Add(channel);
   return *channel;
+}
+
+void Switchboard::Add(const std::shared_ptr<Channel>& channel) {
+  scheduler_.Join(*channel);
+  channels_.emplace(channel->id, channel);
+  by_ends_.emplace(std::tuple(channel->worker->id(), channel->link, channel->peer_worker),
+                   channel.get());
+  channel->worker->channels.insert(channel->id);
+  channel->link->channels.insert(channel->id);
 }
 
 void Switchboard::Bind(Channel& channel, ChannelId peer_id) {

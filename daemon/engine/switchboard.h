@@ -1,6 +1,7 @@
 #ifndef WHARF_DAEMON_ENGINE_SWITCHBOARD_H_
 #define WHARF_DAEMON_ENGINE_SWITCHBOARD_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -46,6 +47,12 @@ class Switchboard {
                                                                                  : nullptr;
   }
 
+  // No worker can make ids come round early.
+  void SkipIdsUpTo(uint64_t id) {
+    last_channel_id_ =
+        std::max(last_channel_id_, static_cast<ChannelId>(std::min<uint64_t>(id, INT32_MAX)));
+  }
+
   void OnResolve(Worker& worker, const Record& record);
   void OnLookUp(Link& link, const Record& record);
   void OnLookedUp(Link& link, const Record& record);
@@ -60,19 +67,24 @@ class Switchboard {
   void FailLookUps(const Link& link, wharf_status_t status, const std::string& cause);
 
  private:
+  friend struct Handover;
+
   struct LookUp {
     uint64_t worker = 0;
     uint64_t request = 0;
     Address address;
+    std::string traffic_class;
     const Link* link = nullptr;
     bool answered = false;
   };
 
+  void Route(const Worker& worker, LookUp lookup);
   void SendLookUp(LookUp lookup, Link& link);
   void Answer(LookUp& lookup, wharf_status_t status, const std::string& cause,
               ChannelId channel = 0, uint64_t listener = 0);
   Channel& FindOrCreate(const std::shared_ptr<Worker>& worker, Link& link, uint64_t peer_worker,
                         const std::string& peer_tenant);
+  void Add(const std::shared_ptr<Channel>& channel);
   void Bind(Channel& channel, ChannelId peer_id);
 
   Reactor& reactor_;
@@ -85,6 +97,7 @@ class Switchboard {
   absl::flat_hash_map<std::tuple<uint64_t, const Link*, uint64_t>, Channel*> by_ends_;
   Channel* last_found_ = nullptr;
   ChannelId last_channel_id_ = 0;
+  std::map<uint64_t, LookUp> awaiting_link_;
   std::map<uint64_t, LookUp> lookups_;
   uint64_t last_lookup_id_ = 0;
 };

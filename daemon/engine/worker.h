@@ -88,8 +88,11 @@ class Worker final : public Flushable, private Duplex {
   std::set<std::string> listeners;
   uint32_t resolves_pending = 0;
   Charge endpoint_lease;
+  Fd memfd;  // Its segment's, kept for the next daemon to map.
 
  private:
+  friend struct Handover;
+
   bool Poll() override;
 
   void Flush() override { Notify(); }

@@ -133,6 +133,15 @@ void PeerService::Shutdown() {
   }
 }
 
+void PeerService::Resume() {
+  parts_->stop = std::stop_source();
+  parts_->dial_threads.Reopen();
+}
+
+uint32_t PeerService::epoch() const { return parts_->local.epoch(); }
+
+void PeerService::ObserveEpoch(uint32_t seen) { parts_->local.ObserveEpoch(seen); }
+
 void PeerService::Dial(DialRequest request, std::function<void(DialResult)> done) {
   auto dial = [this, request = std::move(request), done] {
     ++parts_->dials;

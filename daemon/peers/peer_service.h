@@ -51,6 +51,12 @@ class PeerService final : public Dialer {
   absl::Status Serve(std::function<void(EstablishedLane)> accept);
   // Closes the ports and fails the dials in progress. No callback runs once this has returned.
   void Shutdown();
+  // After Shutdown(): dials work again, and Serve() may follow.
+  void Resume();
+
+  // A successor must go on from the last epoch.
+  uint32_t epoch() const;
+  void ObserveEpoch(uint32_t seen);
 
   // After Shutdown(), does nothing.
   void Dial(DialRequest request, std::function<void(DialResult)> done) override;

@@ -42,6 +42,11 @@ class ThreadGroup {
     joined_when_destroyed.swap(members_);
   }
 
+  void Reopen() {
+    const std::lock_guard lock(mutex_);
+    closed_ = false;
+  }
+
  private:
   struct Member {
     std::atomic<bool> finished = false;

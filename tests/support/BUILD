@@ -64,10 +64,12 @@ wharf_library(
     srcs = [
         "driver.cc",
         "test_endpoint.cc",
+        "traffic.cc",
     ],
     hdrs = [
         "driver.h",
         "test_endpoint.h",
+        "traffic.h",
     ],
     deps = [
         ":bytes",

@@ -37,12 +37,16 @@ void Driver::Until(const std::function<bool()>& condition, Caller caller) {
     if (++idle_turns > kIdleTurnsBeforeSleep) {
       SleepUntilWork();
     }
-    for (TestWorker* worker : workers_) {
-      if (!worker->away_ && worker->Turn()) {
-        idle_turns = 0;
-      }
-    }
+    idle_turns = Turn() ? 0 : idle_turns;
   }
+}
+
+bool Driver::Turn() {
+  bool any = false;
+  for (TestWorker* worker : workers_) {
+    any |= !worker->away_ && worker->Turn();
+  }
+  return any;
 }
 
 void Driver::AwaitAllResults(Caller caller) {

@@ -31,6 +31,8 @@ class Driver {
  public:
   // Makes progress on every worker that is not away, until the condition holds. Throws on timeout.
   void Until(const std::function<bool()>& condition, Caller caller = Caller::current());
+  // Makes progress once. Returns whether there was an event.
+  bool Turn();
   void AwaitAllResults(Caller caller = Caller::current());
   void set_patience(Duration patience) { patience_ = patience; }
 
@@ -75,6 +77,7 @@ std::ostream& operator<<(std::ostream& out, Memory memory);
 // A client that owns its buffers, so that they outlive the operations of a test that fails.
 class TestClient : public Client {
  public:
+  explicit TestClient(const std::string& runtime_dir) : Client({.runtime_dir = runtime_dir}) {}
   explicit TestClient(const Node& node, bool announces_all = false)
       : Client({.runtime_dir = node.runtime_dir(), .announces_all = announces_all}) {}
 

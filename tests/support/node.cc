@@ -95,11 +95,26 @@ Node::~Node() {
   }
 }
 
-void Node::Start() {
-  daemon_ = SpawnProgram(softnic_environment_.empty() ? kWharfd : kSoftnicWharfd,
-                         {"--config", config_file(), "--runtime-dir", runtime_dir(), "--state-dir",
-                          directory_ / "state"},
-                         {.environment = softnic_environment_});
+Process Node::Spawn(std::vector<std::string> flags, SpawnOptions options) const {
+  flags.insert(flags.end(), {"--config", config_file(), "--runtime-dir", runtime_dir(),
+                             "--state-dir", directory_ / "state"});
+  options.environment.insert(softnic_environment_.begin(), softnic_environment_.end());
+  return SpawnProgram(softnic_environment_.empty() ? kWharfd : kSoftnicWharfd, flags, options);
+}
+
+Process Node::StartSuccessor() const { return Spawn({"--take-over"}, {}); }
+
+void Node::AwaitTakeOver(Process successor) {
+  if (!Eventually([&] { return daemon_->TryWait() || successor.TryWait(); }) ||
+      daemon_->TryWait() != 0) {
+    throw std::runtime_error("the take-over failed:\n" + log() + successor.errors());
+  }
+  AwaitExit();
+  daemon_ = std::move(successor);
+}
+
+void Node::Start(const SpawnOptions& options) {
+  daemon_ = Spawn({}, options);
   const std::string attach_socket = runtime_dir() + "/" + kAttachSocket;
   const bool settled = Eventually([&] {
     return daemon_->TryWait().has_value() ||
@@ -116,6 +131,10 @@ void Node::Stop() {
   }
   daemon_->Resume();
   daemon_->Signal(SIGTERM);
+  AwaitExit();
+}
+
+void Node::AwaitExit() {
   EXPECT_EQ(daemon_->Wait(), 0) << "wharfd did not end cleanly";
   CheckLog();
   daemon_.reset();

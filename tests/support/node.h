@@ -42,9 +42,17 @@ class Node {
   ~Node();
 
   // Returns once the daemon serves. It keeps its address and state from one start to the next.
-  void Start();
+  void Start(const SpawnOptions& options = {});
   void Stop();
   void Kill();
+  // Starts `wharfd --take-over` beside the daemon.
+  Process StartSuccessor() const;
+  // Returns once the old daemon has left.
+  void AwaitTakeOver(Process successor);
+  void TakeOver() { AwaitTakeOver(StartSuccessor()); }
+  bool has_exited() { return daemon_->TryWait().has_value(); }
+  // For a daemon that ends cleanly without being told to stop.
+  void AwaitExit();
   void Pause() const { daemon_->Pause(); }
   void Resume() const { daemon_->Resume(); }
 
@@ -65,6 +73,7 @@ class Node {
   uint64_t Counter(const std::string& name) const;
 
  private:
+  Process Spawn(std::vector<std::string> flags, SpawnOptions options) const;
   void CheckLog() const;
 
   TempDir directory_;

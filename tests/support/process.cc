@@ -77,6 +77,9 @@ Process Process::Spawn(const std::vector<std::string>& argv, const SpawnOptions&
     for (const auto& [name, value] : options.environment) {
       CheckCall(setenv(name.c_str(), value.c_str(), 1), "setenv");
     }
+    if (options.before_exec) {
+      options.before_exec();
+    }
     std::vector<char*> arguments;
     arguments.reserve(argv.size() + 1);
     for (const std::string& argument : argv) {

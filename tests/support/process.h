@@ -20,6 +20,7 @@ struct SpawnOptions {
   std::map<std::string, std::string> environment{};  // Added to the test's own.
   std::string input_file = "/dev/null";
   std::string output_file{};  // Default: kept for Process::output().
+  std::function<void()> before_exec{};
 };
 
 struct Outcome {

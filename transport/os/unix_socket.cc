@@ -3,15 +3,14 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace wharf {
 namespace {
 
-constexpr size_t kMaxDescriptors = 3;
-
 struct alignas(cmsghdr) ControlBuffer {
-  std::array<std::byte, CMSG_SPACE(kMaxDescriptors * sizeof(int))> bytes{};
+  std::array<std::byte, CMSG_SPACE(kMaxPacketDescriptors * sizeof(int))> bytes{};
 };
 
 // `attach` is bind or connect.
@@ -52,7 +51,7 @@ bool SendPacket(int socket, std::span<const std::byte> packet, std::span<const i
   message.msg_iov = &data;
   message.msg_iovlen = 1;
   ControlBuffer control;
-  if (fds.size() > kMaxDescriptors) {
+  if (fds.size() > kMaxPacketDescriptors) {
     errno = EINVAL;
     return false;
   }
@@ -66,14 +65,15 @@ bool SendPacket(int socket, std::span<const std::byte> packet, std::span<const i
   return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
-ssize_t ReceivePacket(int socket, std::span<std::byte> buffer, std::vector<Fd>& fds) {
+ssize_t ReceivePacket(int socket, std::span<std::byte> buffer, std::vector<Fd>& fds,
+                      size_t max_fds) {
   iovec data{buffer.data(), buffer.size()};
   ControlBuffer control;
   msghdr message{};
   message.msg_iov = &data;
   message.msg_iovlen = 1;
   message.msg_control = control.bytes.data();
-  message.msg_controllen = control.bytes.size();
+  message.msg_controllen = std::min(control.bytes.size(), CMSG_LEN(max_fds * sizeof(int)));
   const ssize_t length = recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   const cmsghdr* header = length < 0 ? nullptr : CMSG_FIRSTHDR(&message);
   if (header != nullptr && header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS) {

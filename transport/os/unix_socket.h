@@ -20,12 +20,15 @@ Fd ConnectForPackets(const std::string& path);
 
 std::array<Fd, 2> SocketPair(int type);
 
-// Never blocks. Carries at most three descriptors.
+inline constexpr size_t kMaxPacketDescriptors = 253;  // The kernel's bound.
+
+// Never blocks.
 bool SendPacket(int socket, std::span<const std::byte> packet, std::span<const int> fds);
 
 // Never blocks. Returns the packet's length, 0 if the peer has closed, or -1. `fds` lacks those
-// for which this process has no room.
-ssize_t ReceivePacket(int socket, std::span<std::byte> buffer, std::vector<Fd>& fds);
+// for which this process has no room, and those past `max_fds`.
+ssize_t ReceivePacket(int socket, std::span<std::byte> buffer, std::vector<Fd>& fds,
+                      size_t max_fds = 3);
 
 }  // namespace wharf
 

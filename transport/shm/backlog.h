@@ -13,6 +13,7 @@ class Backlog {
  public:
   bool empty() const { return bytes_.empty(); }
   size_t size_bytes() const { return bytes_.size(); }
+  Bytes bytes() const { return bytes_.bytes(); }
 
   void Add(const OutgoingRecord& record) { record.WriteTo(bytes_.Extend(record.header.length)); }
   void Clear() { bytes_ = ByteQueue(); }

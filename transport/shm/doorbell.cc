@@ -5,6 +5,9 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <vector>
+
+#include "transport/os/unix_socket.h"
 
 namespace wharf {
 
@@ -25,12 +28,20 @@ void Doorbell::Ring() const {
   }
 }
 
-bool Doorbell::Answer() const {
+void Doorbell::Introduce(const Fd& daemon) const {
+  SendPacket(socket_.get(), std::array{std::byte{0}}, std::array{daemon.get()});
+}
+
+bool Doorbell::Answer() {
   if (hears_event_) {
     return true;
   }
-  std::array<char, 64> rings{};
-  const ssize_t count = recv(socket_.get(), rings.data(), rings.size(), MSG_DONTWAIT);
+  std::array<std::byte, 64> rings{};
+  std::vector<Fd> successor;
+  const ssize_t count = ReceivePacket(socket_.get(), rings, successor, daemon_ ? 1 : 0);
+  if (!successor.empty()) {
+    daemon_ = std::make_shared<const Fd>(std::move(successor.front()));
+  }
   return count > 0 || (count < 0 && errno == EAGAIN);
 }
 

@@ -24,9 +24,21 @@ constexpr size_t kNeverParked = 4;
 
 Duplex::Duplex(DuplexSet& set, RingProducer out, RingConsumer in, Doorbell doorbell)
     : out_(out), in_(in), set_(set), doorbell_(std::move(doorbell)) {
+  Start();
+}
+
+void Duplex::Restart(RingProducer out, RingConsumer in, Doorbell doorbell) {
+  out_ = out;
+  in_ = in;
+  doorbell_ = std::move(doorbell);
+  Start();
+}
+
+void Duplex::Start() {
   if (doorbell_ && !set_.loop_.Watch(doorbell_.watched_fd(), doorbell_.watched_events(), *this)) {
     throw Failure::FromErrno("watching a doorbell");
   }
+  stopped_ = active_ = false;
   Activate();
   ++set_.size_;
 }

@@ -80,6 +80,19 @@ class Duplex : private Watcher {
 
   int doorbell() const { return doorbell_.watched_fd(); }
   uint32_t published_offset() const { return out_.offset(); }
+  const Doorbell& bell() const { return doorbell_; }
+
+  // All that another process needs, beside the memory and the doorbell, to take this side over.
+  struct Position {
+    uint32_t out;
+    uint32_t in;
+    uint32_t unreturned;
+  };
+  Position position() const { return {out_.offset(), in_.offset(), in_.unreturned()}; }
+  void Seek(Position position) {
+    out_.Seek(position.out);
+    in_.Seek(position.in, position.unreturned);
+  }
 
  protected:
   bool has_input() const { return !in_.empty(); }
@@ -106,10 +119,17 @@ class Duplex : private Watcher {
   // No ring holds more records than this.
   static constexpr size_t kWholeRing = sizeof(DirectSegment::Side) / kSlotBytes;
 
+  // Answers all that has rung, up to a hang-up that has come.
+  void DrainDoorbell() {
+    while (doorbell_.Answer()) {
+    }
+  }
   // While set, unread records do not keep the thread awake.
   void IgnoreInput(bool ignore) { ignores_input_ = ignore; }
   // No callback follows. Safe inside one.
   void StopPolling();
+  // After that: starts afresh, with a new other side. Throws Failure.
+  void Restart(RingProducer out, RingConsumer in, Doorbell doorbell);
 
  private:
   friend class DuplexSet;
@@ -119,6 +139,7 @@ class Duplex : private Watcher {
   virtual void OnHangUp() {}
 
   void OnReady(uint32_t epoll_events) override;
+  void Start();
   void Activate();
 
   bool Arm();

@@ -23,6 +23,11 @@ class RingEnd {
       : control_(&memory.control), data_(memory.data.data()), capacity_(kBytes) {}
 
   uint32_t offset() const { return offset_; }
+  // Makes a new end go on where one in another process left off. Throws ProtocolViolation.
+  void Seek(uint32_t offset) {
+    Require(offset < capacity_ && offset % kSlotBytes == 0, "an offset is not a slot of its ring");
+    offset_ = offset;
+  }
 
  protected:
   std::atomic_ref<uint64_t> HeaderAt(uint32_t offset) const {
@@ -109,6 +114,14 @@ class RingConsumer : public RingEnd {
   using RingEnd::RingEnd;
 
   bool empty() const { return HeaderAt(offset_).load(std::memory_order_relaxed) == 0; }
+
+  uint32_t unreturned() const { return unreturned_; }
+  void Seek(uint32_t offset, uint32_t unreturned) {
+    RingEnd::Seek(offset);
+    unreturned_ = unreturned;
+    // The last consumer may have waived the fence.
+    state_ = ConsumerState::kStreaming;
+  }
 
   // The next record, which stays until Pop(). Throws ProtocolViolation if it is corrupt.
   std::optional<Record> Peek() {

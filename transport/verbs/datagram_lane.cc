@@ -58,8 +58,7 @@ class DatagramLane final : public EndpointLane, DatagramEndpoint::Sender {
   LaneTraits traits() const override {
     return {.max_frame_bytes = kDatagramFrameBytes,
             .pulls = false,
-            .device_index = setup().path.local.device_index,
-            .may_pull_later = true};
+            .device_index = setup().path.local.device_index};
   }
 
   bool SendFrame(std::span<const std::byte> header, std::span<const std::byte> payload) override {

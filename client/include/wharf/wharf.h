@@ -128,7 +128,12 @@ typedef enum wharf_event_type {
   WHARF_EVENT_PAIRED = 22,
 
   /* The daemon is gone. Open endpoints on this node go on; all others have ended. */
-  WHARF_EVENT_DAEMON_LOST = 32
+  WHARF_EVENT_DAEMON_LOST = 32,
+  /* A new daemon has this worker, its address, listeners and regions. Export regions again. */
+  WHARF_EVENT_DAEMON_BACK = 33,
+  /* The new daemon refused a listener; `status` says why. The context is the listener's, and
+   * wharf_unlisten() is still owed. */
+  WHARF_EVENT_LISTENER_LOST = 34
 } wharf_event_type_t;
 
 enum {

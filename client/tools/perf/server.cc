@@ -120,8 +120,8 @@ class Server {
         case WHARF_EVENT_ENDED:
           visitors_.erase(event.endpoint);
           break;
-        case WHARF_EVENT_DAEMON_LOST:
-          throw Error(WHARF_ERR_DAEMON_LOST, wharf_status_string(WHARF_ERR_DAEMON_LOST));
+        case WHARF_EVENT_LISTENER_LOST:
+          throw Error(event.status, wharf_status_string(event.status));
         default:
           break;
       }

@@ -6,6 +6,7 @@ wharf_test(
     srcs = glob(["*.cc"]),
     copts = UNOPTIMISED,
     deps = [
+        "//daemon:log_limiter",
         "//daemon/engine",
         "//proto:records",
         "@system//:spdlog",

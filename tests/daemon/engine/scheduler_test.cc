@@ -128,7 +128,7 @@ class SchedulerTest : public testing::Test, private LinkHost, private WorkerHost
     const auto worker = std::make_shared<Worker>(
         reactor_, host, 1, client, Mapping::WipedOnFork(sizeof(WorkerSegment)), Doorbell());
     const auto id = static_cast<ChannelId>(senders_.size());
-    sender.channel = std::make_shared<Channel>(id, worker, LinkOf(sender), 1);
+    sender.channel = std::make_shared<Channel>(id, worker, &LinkOf(sender), 1);
     sender.channel->peer_id = id;
     scheduler_.Join(*sender.channel);
     return sender;
@@ -234,7 +234,7 @@ class SchedulerTest : public testing::Test, private LinkHost, private WorkerHost
   void OnWorkerEnded(Worker&, wharf_status_t) override {}
 
   const std::shared_ptr<Region> region_{
-      new Region{reactor_, 1, 1, {nullptr, Mapping::WipedOnFork(size_t{64} << 20), nullptr}}};
+      new Region{reactor_, 1, 1, {nullptr, Mapping::WipedOnFork(size_t{64} << 20), Fd(), nullptr}}};
   Scheduler scheduler_{reactor_};
   std::deque<Sender> senders_;
   std::vector<std::shared_ptr<Link>> links_;

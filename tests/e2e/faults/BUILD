@@ -13,6 +13,7 @@ wharf_test(
     tags = ["no-sandbox"],
     deps = [
         "//client:wharf",
+        "//daemon/handover:conversation",
         "//tests/support:bytes",
         "//tests/support:driver",
         "//tests/support:node",

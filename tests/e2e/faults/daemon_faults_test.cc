@@ -1,6 +1,7 @@
 // Daemons that are missing, die, stop answering, come back, or change a lane under traffic.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -107,7 +108,76 @@ TEST_F(DaemonFaults, AKilledPeerIsLostAndItsHandlesStayStaleAfterARestart) {
   EXPECT_EQ(out.Swap(old_handle, 0, 1).Result(), WHARF_ERR_STALE_HANDLE);
   EXPECT_TRUE(AllZero(word));
   EXPECT_EQ(out.Swap(new_handle, 0, 1).Result(), WHARF_OK);
-  EXPECT_EQ(StartConnect(near_.worker, old_address).AwaitConnected(), WHARF_ERR_UNKNOWN_NAME);
+  far_.worker.AwaitNews(WHARF_EVENT_DAEMON_BACK);
+  EXPECT_EQ(Connect(near_.worker, old_address).Swap(old_handle, 0, 1).Result(),
+            WHARF_ERR_STALE_HANDLE);
+}
+
+TEST_F(DaemonFaults, AfterACrashWorkersListenersAndRegionsComeBackByThemselves) {
+  Application neighbour(driver_, nodes_.second());
+  const Connection local = Connect(far_.worker, neighbour.worker);
+  const Listener listener = far_.worker->Listen("service");
+  const Bytes message = near_.client.Filled(kMiB);
+  const MutableBytes heap = far_.client.Zeroed(kMiB);
+  const MutableBytes region = far_.client.Zeroed(kMiB, Memory::kRegion);
+  for (int crashes = 0; crashes < 2; ++crashes) {
+    nodes_.second().Kill();
+    far_.worker.AwaitNews(WHARF_EVENT_DAEMON_LOST);
+    nodes_.second().Start();
+    far_.worker.AwaitNews(WHARF_EVENT_DAEMON_BACK);
+    neighbour.worker.AwaitNews(WHARF_EVENT_DAEMON_BACK);
+    EXPECT_TRUE(CarriesMessages(local));
+    EXPECT_EQ(
+        local.out
+            .Put(message, neighbour.worker.Export(neighbour.client.Zeroed(kMiB, Memory::kRegion)))
+            .Result(),
+        WHARF_ERR_DAEMON_LOST);
+    EXPECT_TRUE(CarriesMessages(Connect(far_.worker, neighbour.worker)));
+
+    const auto [out, in] = Reconnect(far_.worker);
+    const Operation send = out.Send(1, message);
+    EXPECT_EQ(in.Receive(1, heap).Result(), WHARF_OK);
+    EXPECT_EQ(send.Result(), WHARF_OK);
+    EXPECT_TRUE(SameBytes(heap, message));
+    const Handle handle = far_.worker.Export(region);
+    EXPECT_EQ(handle.flags & WHARF_NEEDS_PROGRESS, 0U) << "it is no longer a region";
+    EXPECT_EQ(out.Put(message, handle).Result(), WHARF_OK);
+    EXPECT_TRUE(SameBytes(region, message));
+    Erase(heap);
+    Erase(region);
+    StartConnect(near_.worker, listener.address());
+    far_.worker.AwaitNews(WHARF_EVENT_CONNECT_REQUEST);
+  }
+}
+
+TEST_F(DaemonFaults, AListenerWhoseNameWasTakenMeanwhileIsReported) {
+  int context = 0;
+  const Listener listener = far_.worker->Listen("service", &context);
+  far_.worker.set_away(true);
+  nodes_.second().Kill();
+  nodes_.second().Start();
+  Application rival(driver_, nodes_.second());
+  const Listener taken = rival.worker->Listen("service");
+
+  far_.worker.set_away(false);
+  const Event lost = far_.worker.AwaitNews(WHARF_EVENT_LISTENER_LOST);
+  EXPECT_EQ(lost.status, WHARF_ERR_NAME_IN_USE);
+  EXPECT_EQ(lost.context, &context);
+}
+
+TEST_F(DaemonFaults, ASleepingWorkerComesBack) {
+  Process sleeper = ForkApplication(nodes_.first(), [](Application& self) {
+    const Listener listener = self.worker->Listen("asleep");
+    for (std::array<Event, 1> event{}; event[0].type != WHARF_EVENT_DAEMON_BACK;) {
+      self.worker->Wait(event);
+    }
+  });
+  ASSERT_TRUE(Eventually([&] {
+    return nodes_.first().Control({"clients"}).output.find("asleep") != std::string::npos;
+  }));
+  nodes_.first().Kill();
+  nodes_.first().Start();
+  EXPECT_EQ(sleeper.Wait(), 0);
 }
 
 TEST_F(DaemonFaults, APeerThatShutsDownIsLost) {

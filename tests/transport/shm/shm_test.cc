@@ -13,6 +13,7 @@
 
 #include "proto/status.h"
 #include "transport/os/unix_socket.h"
+#include "transport/os/wakeup.h"
 #include "transport/shm/duplex.h"
 #include "transport/shm/memfd.h"
 #include "transport/shm/ring.h"
@@ -243,7 +244,7 @@ TEST(Doorbell, OfTheDaemonHearsEachRingAndAcceptsNoBytes) {
   auto [near, far] = SocketPair(SOCK_STREAM);
   Fd event(eventfd(0, 0));
   const int workers_socket = far.get();
-  const Doorbell worker = Doorbell::ToDaemon(std::move(far), Fd(dup(event.get())));
+  Doorbell worker = Doorbell::ToDaemon(std::move(far), Fd(dup(event.get())), nullptr);
   const Doorbell daemon = Doorbell::ToWorker(std::move(near), std::move(event));
   struct Ignoring final : Watcher {
     void OnReady(uint32_t /*epoll_events*/) override {}
@@ -258,6 +259,18 @@ TEST(Doorbell, OfTheDaemonHearsEachRingAndAcceptsNoBytes) {
   EXPECT_EQ(send(workers_socket, "x", 1, MSG_NOSIGNAL), -1);
   daemon.Ring();
   EXPECT_TRUE(worker.Answer());
+}
+
+TEST(Doorbell, BringsAWorkerTheProcessOfADaemonThatHasTakenOver) {
+  auto [near, far] = SocketPair(SOCK_STREAM);
+  Doorbell worker = Doorbell::ToDaemon(std::move(far), Fd(), std::make_shared<const Fd>());
+  const Wakeup stands_for_process;
+  Doorbell::ToWorker(std::move(near), Fd()).Introduce(Fd(dup(stands_for_process.fd())));
+  while (worker.Answer()) {
+  }
+  EXPECT_FALSE(Await(worker.daemon(), POLLIN, TimePoint()));
+  stands_for_process.Signal();
+  EXPECT_TRUE(Await(worker.daemon(), POLLIN, TimePoint()));
 }
 
 TEST(Memfd, IsMappedOnlyIfItsPagesCannotVanish) {
