@@ -128,6 +128,7 @@ class AccessOperation final : public Operation {
         type_(access.type),
         atomic_(access.atomic),
         notification_(access.notification),
+        notifies_alone_(access.notifies_alone),
         blocks_(std::move(blocks)) {
     for (Block& block : blocks_) {
       earlier_.Include(block.where, worker.copier.order);
@@ -140,7 +141,7 @@ class AccessOperation final : public Operation {
     if (const AccessOperation* before = AsAccess(extension().accesses.back())) {
       turn_ = before->turn_ + 1;
     }
-    if (notification_ && worker_.events.HoldsFailedPut(endpoint_)) {
+    if (notification_ && !notifies_alone_ && worker_.events.HoldsFailedPut(endpoint_)) {
       spoiled_until_ = turn_;
     }
     extension().accesses.PushBack(*this);
@@ -224,10 +225,10 @@ class AccessOperation final : public Operation {
   }
 
   Outcome Notify() {
-    if (!IsOldest()) {
+    if (!notifies_alone_ && !IsOldest()) {
       return State::kWaiting;
     }
-    if (turn_ <= spoiled_until_) {
+    if (!notifies_alone_ && turn_ <= spoiled_until_) {
       Fail(WHARF_ERR_CANCELLED);
       return State::kDone;
     }
@@ -357,6 +358,7 @@ class AccessOperation final : public Operation {
   const wharf_event_type_t type_;
   const wire::AtomicOperation atomic_;
   const std::optional<uint64_t> notification_;
+  const bool notifies_alone_;
   std::vector<Block> blocks_;
   std::vector<RegionUse> uses_;
   EarlierWork earlier_;

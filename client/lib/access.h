@@ -21,6 +21,7 @@ struct Access {
   std::span<const wharf_block_t> blocks;
   wire::AtomicOperation atomic{};
   std::optional<uint64_t> notification{};
+  bool notifies_alone = false;
 };
 
 // The endpoint is open.

@@ -64,10 +64,12 @@ wharf_status_t wharf_put_batch(wharf_worker_t* worker, wharf_endpoint_t endpoint
                                const wharf_put_options_t* options, void* context) {
   return WithOpenEndpoint(worker, endpoint, [&](Worker& self, Endpoint& record) {
     const auto chosen = ReadOptions(options);
-    Expect((chosen.flags & ~uint32_t{WHARF_NOTIFY}) == 0, "a put flag is unknown");
+    Expect((chosen.flags & ~uint32_t{WHARF_NOTIFY | WHARF_NOTIFY_ALONE}) == 0,
+           "a put flag is unknown");
     Access access{WHARF_EVENT_PUT, ReadArray(blocks, count)};
     if (chosen.flags != 0) {
       access.notification = chosen.immediate;
+      access.notifies_alone = (chosen.flags & WHARF_NOTIFY_ALONE) != 0;
     }
     return StartAccess(self, endpoint, record, access, context);
   });

@@ -388,7 +388,9 @@ enum {
   /* Raise WHARF_EVENT_NOTIFICATION at the peer once this put and all earlier operations on the
    * endpoint have landed. None is raised if this put fails. Nor is one, and this put ends as
    * WHARF_ERR_CANCELLED, if an earlier put fails whose event came after this call. */
-  WHARF_NOTIFY = 1
+  WHARF_NOTIFY = 1,
+  /* Raise it once this put alone has landed, whatever becomes of earlier operations. */
+  WHARF_NOTIFY_ALONE = 2
 };
 
 typedef struct wharf_put_options {
