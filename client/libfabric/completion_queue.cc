@@ -15,6 +15,8 @@
 namespace wharf::libfabric {
 namespace {
 
+constexpr uint32_t kBusyReadsPerProgress = 16;
+
 // How long a blocking read polls before it sleeps.
 constexpr Duration kSpin = std::chrono::microseconds(50);
 
@@ -152,7 +154,7 @@ void CompletionQueue::Detach(Endpoint& endpoint) {
 ssize_t CompletionQueue::Read(void* entries, size_t count, fi_addr_t* sources) {
   std::optional<bool> idle_after_work;
   const ssize_t result = domain.Enter([&]() -> ssize_t {
-    // Programs read until there is no more, and only then act on what they got. To look at the
+    // Open MPI reads until there is no more, and only then acts on what it got. To look at the
     // rings again so soon would put a cache miss before each reply.
     if (just_polled_ && empty() && count != 0) {
       just_polled_ = false;
@@ -181,19 +183,18 @@ inline bool CompletionQueue::ShouldLinger() const {
 
 [[gnu::always_inline]] inline ssize_t CompletionQueue::Take(void* entries, size_t count,
                                                             fi_addr_t* sources, bool lingers) {
-  if (application_sleeps_) [[unlikely]] {
-    application_sleeps_ = false;
-    EndSleep();
+  if (!sleepers_.empty()) [[unlikely]] {
+    EndOwnSleep();
+  }
+  int error = 0;
+  // A queue may never be found empty.
+  if (!empty() && ++busy_reads_ % kBusyReadsPerProgress == 0) {
+    error = ProgressAll(/*lingers=*/false);
   }
   output_ = {static_cast<std::byte*>(entries), sources, std::min(count, batch_limit_), 0};
-  int error = 0;
   if (empty() || count == 0) {
-    for (Endpoint* endpoint : endpoints_) {
-      if (error = Guarded([&] { return endpoint->Progress(lingers); }); error != 0) [[unlikely]] {
-        break;
-      }
-    }
-    just_polled_ = output_.stored != 0;
+    error = ProgressAll(lingers);
+    just_polled_ = output_.stored != 0 && count > batch_limit_;
   }
   const ssize_t result = output_.stored != 0 ? output_.stored
                          : !empty()          ? TakeKept()
@@ -201,6 +202,15 @@ inline bool CompletionQueue::ShouldLinger() const {
                                              : -FI_EAGAIN;
   output_.room = 0;
   return result;
+}
+
+inline int CompletionQueue::ProgressAll(bool lingers) {
+  for (Endpoint* endpoint : endpoints_) {
+    if (const int error = Guarded([&] { return endpoint->Progress(lingers); }); error != 0) {
+      return error;
+    }
+  }
+  return 0;
 }
 
 [[gnu::noinline]] void CompletionQueue::Keep(Completion completion) {
@@ -285,12 +295,13 @@ int CompletionQueue::TryWait() {
     return -FI_EINVAL;
   }
   return domain.Enter([&] {
-    if (std::exchange(application_sleeps_, false)) {
-      EndSleep();
-    }
+    EndOwnSleep();
+    sleepers_.reserve(sleepers_.size() + 1);
     just_polled_ = false;
     const int result = BeginSleep();
-    application_sleeps_ = result == 0;
+    if (result == 0) {
+      sleepers_.push_back(std::this_thread::get_id());
+    }
     return result;
   });
 }
@@ -326,6 +337,12 @@ int CompletionQueue::BeginSleep() {
   }
   domain.awaited.push_back(this);
   return 0;
+}
+
+[[gnu::noinline]] void CompletionQueue::EndOwnSleep() {
+  if (std::erase(sleepers_, std::this_thread::get_id()) != 0) {
+    EndSleep();
+  }
 }
 
 [[gnu::noinline]] int CompletionQueue::EndSleep() {

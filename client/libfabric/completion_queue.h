@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "client/libfabric/domain.h"
@@ -85,23 +86,26 @@ class CompletionQueue final : public fid_cq {
   void Keep(Completion completion);
   bool ShouldLinger() const;
   ssize_t Take(void* entries, size_t count, fi_addr_t* sources, bool lingers);
+  int ProgressAll(bool lingers);
   ssize_t TakeKept();
   void DropTaken();
   bool Arm();
   int BeginSleep();
   int EndSleep();
+  void EndOwnSleep();
 
   const size_t entry_bytes_;
   const size_t batch_limit_;
   Output output_;  // It has room only inside Take().
   std::vector<Completion> completions_;
   size_t next_ = 0;
+  uint32_t busy_reads_ = 0;   // That found something without polling.
   uint64_t idle_reads_ = 0;   // That polled in vain, since the last that found something.
   bool just_polled_ = false;  // With success, and no read has found the queue empty since.
   std::vector<Endpoint*> endpoints_;
 
   std::optional<Waiting> waiting_;
-  bool application_sleeps_ = false;  // From TryWait() to the next read.
+  std::vector<std::thread::id> sleepers_;  // Each from its TryWait() to its own next read.
   // A signal ends the waits that are under way, or else the next.
   std::atomic<uint64_t> signals_ = 0;
   std::atomic<uint64_t> signals_answered_ = 0;

@@ -25,12 +25,9 @@ class MemoryRegion final : public fid_mr {
   Domain& domain_;
 };
 
-// A Wharf atomic both reads and writes, so it takes both rights.
 uint32_t RightsFor(uint64_t access) {
-  const bool reads = (access & FI_REMOTE_READ) != 0;
-  const bool writes = (access & FI_REMOTE_WRITE) != 0;
-  return (reads ? uint32_t{WHARF_READ} : 0) | (writes ? uint32_t{WHARF_WRITE} : 0) |
-         (reads && writes ? uint32_t{WHARF_ATOMIC} : 0);
+  return ((access & FI_REMOTE_READ) != 0 ? uint32_t{WHARF_READ} : 0) |
+         ((access & FI_REMOTE_WRITE) != 0 ? uint32_t{WHARF_WRITE | WHARF_ATOMIC} : 0);
 }
 
 int RegisterParts(fid* domain, const iovec* parts, size_t count, uint64_t access, uint64_t offset,

@@ -4,7 +4,6 @@
 #include <rdma/fi_collective.h>
 
 #include <array>
-#include <chrono>
 #include <memory>
 
 #include "client/libfabric/transfers.h"
@@ -13,7 +12,6 @@ namespace wharf::libfabric {
 namespace {
 
 constexpr int kEventsPerProgress = 16;
-constexpr Duration kFirstSendPatience = std::chrono::milliseconds(100);
 
 fi_ops_ep endpoint_table = {
     .size = sizeof endpoint_table,
@@ -57,30 +55,34 @@ fi_ops_collective collective_table = {
     .barrier2 = Unsupported,
 };
 
-// A new worker's name, or nothing if it cannot send in this class. The daemon checks the class of
+// Names a new worker, or returns why it cannot send in this class. The daemon checks the class of
 // a connect before it looks for the worker, and in all likelihood none has this id.
-std::optional<Name> FindName(wharf_worker_t* worker, const char* traffic_class) {
+int FindName(wharf_worker_t* worker, const char* traffic_class, Name& name) {
   constexpr const char* kWhat = "opening an endpoint";
   const wharf_connect_options_t options = {
       .size = sizeof options, .traffic_class = traffic_class, .context = nullptr};
   wharf_endpoint_t probe = 0;
   wharf_event_t ended{};
-  if (wharf_connect(worker, "@1", &options, &probe) != WHARF_PENDING ||
-      wharf_wait(worker, &ended, 1, WHARF_FOREVER) < 0) {
-    LogWarning(kWhat, wharf_last_error());
-    return std::nullopt;
+  int result = wharf_connect(worker, "@1", &options, &probe);
+  if (result == WHARF_PENDING) {
+    result = wharf_wait(worker, &ended, 1, WHARF_FOREVER);
+  }
+  if (result < 0) {
+    return Failed(kWhat, static_cast<wharf_status_t>(result));
   }
   const wharf_endpoint_info_t info = Query(worker, probe);
   if (info.status != WHARF_ERR_UNKNOWN_NAME) {
     LogWarning(kWhat, info.error);
-    return std::nullopt;
+    return info.status < 0 ? -ErrorOf(info.status) : -FI_EIO;
   }
-  const std::optional<Name> name = Name::Make(wharf_worker_address(worker), info.traffic_class);
-  if (!name) {
-    LogWarning(kWhat, "the node's address and the class exceed 55 bytes");
-  }
+  const std::optional<Name> made = Name::Make(wharf_worker_address(worker), info.traffic_class);
   wharf_close(worker, probe, WHARF_CLOSE_FORCE, nullptr);
-  return name;
+  if (!made) {
+    LogWarning(kWhat, "the node's address and the class exceed 55 bytes");
+    return -FI_EINVAL;
+  }
+  name = *made;
+  return 0;
 }
 
 }  // namespace
@@ -105,12 +107,10 @@ int Endpoint::Open(fid_domain* domain, fi_info* info, fid_ep** out, void* contex
             owner.CreateWorker(buffered != 0 ? buffered : kDefaultUnexpectedBytes, worker)) {
       return error;
     }
-    const std::optional<Name> name = FindName(worker, traffic_class);
-    if (!name) {
+    if (const int error = FindName(worker, traffic_class, endpoint->name_)) {
       owner.DestroyWorker(worker);
-      return -FI_EINVAL;
+      return error;
     }
-    endpoint->name_ = *name;
     *out = endpoint.release();
     return 0;
   });
@@ -219,20 +219,23 @@ ssize_t Endpoint::Cancel(void* context) {
 [[gnu::noinline]] wharf_status_t Endpoint::Meet(Peers::Direction direction, fi_addr_t address) {
   const wharf_status_t status = peers_->Pair(direction, address);
   if (status == WHARF_OK && direction == Peers::Direction::kTo) {
-    const TimePoint deadline = Clock::now() + kFirstSendPatience;
+    const TimePoint deadline = Clock::now() + patience_;
     const wharf_endpoint_t peer = peers_->Find(direction, address);
-    Duration left = kFirstSendPatience;
-    for (wharf_event_t event;
-         left > Duration::zero() && peers_->IsOpening(peer) &&
-         HandleAll(&event, wharf_wait(worker_, &event, 1, left.count())) == 0;) {
-      left = deadline - Clock::now();
+    wharf_event_t event{};
+    while (patience_ > Duration::zero() && peers_->IsOpening(peer) &&
+           HandleAll(&event, wharf_wait(worker_, &event, 1, patience_.count())) == 0) {
+      patience_ = deadline - Clock::now();
     }
   }
   return status;
 }
 
 // Progress is what ends a shortage, and not every program reads its queue between two tries.
-[[gnu::noinline]] ssize_t Endpoint::Refuse(wharf_status_t status) {
+[[gnu::noinline]] ssize_t Endpoint::Refuse(wharf_status_t status, fi_addr_t address) {
+  // Nothing was ever sent, so a later try may as well succeed.
+  if (status == WHARF_ERR_UNREACHABLE) {
+    peers_->ForgetEnded(address);
+  }
   if (status != WHARF_WOULD_BLOCK) {
     LogWarning("starting an operation", wharf_status_string(status));
     return -ErrorOf(status);
@@ -274,6 +277,11 @@ int Endpoint::HandleAll(const wharf_event_t* events, int count) {
     case WHARF_EVENT_NOTIFICATION:
       if (rx_.enabled) {
         rx_.queue->Add(Arrival(event, nullptr, FI_RMA | FI_REMOTE_WRITE));
+      }
+      return;
+    case WHARF_EVENT_PAIRED:
+      if (peers_) {
+        peers_->OnPaired(event.endpoint);
       }
       return;
     case WHARF_EVENT_ENDED:

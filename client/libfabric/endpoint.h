@@ -3,6 +3,7 @@
 
 #include <rdma/fi_endpoint.h>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -94,12 +95,12 @@ class Endpoint final : public fid_ep {
       if (direction == Peers::Direction::kTo || address != FI_ADDR_UNSPEC) {
         while ((peer = peers_->Find(direction, address)) == 0) [[unlikely]] {
           if (const wharf_status_t status = Meet(direction, address); status != WHARF_OK) {
-            return Refuse(status);
+            return Refuse(status, address);
           }
         }
       }
       const wharf_status_t status = body(peer);
-      return status == WHARF_OK || status == WHARF_PENDING ? 0 : Refuse(status);
+      return status == WHARF_OK || status == WHARF_PENDING ? 0 : Refuse(status, address);
     });
   }
 
@@ -127,7 +128,7 @@ class Endpoint final : public fid_ep {
   }
 
   wharf_status_t Meet(Peers::Direction direction, fi_addr_t address);
-  ssize_t Refuse(wharf_status_t status);
+  ssize_t Refuse(wharf_status_t status, fi_addr_t address);
   int BindQueue(CompletionQueue& queue, uint64_t flags);
   int Enable();
   int HandleAll(const wharf_event_t* events, int count);
@@ -145,6 +146,7 @@ class Endpoint final : public fid_ep {
   std::optional<Peers> peers_;  // Once an address vector is bound.
   RequestPool requests_;
   Name name_;
+  Duration patience_ = std::chrono::milliseconds(100);  // What is left, for all first sends.
 };
 
 inline Endpoint& AsEndpoint(fid_ep* self) { return static_cast<Endpoint&>(*self); }

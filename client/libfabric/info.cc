@@ -28,10 +28,12 @@ constexpr uint64_t kTransmitFlags = FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLE
                                     FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 constexpr uint64_t kUnstructuredTag = 0x5555'5555'5555'5555;
 constexpr size_t kMaxMessageBytes = PTRDIFF_MAX;
-// Neither is a bound: queues grow, and a full ring answers -FI_EAGAIN.
+// Only what is reported: queues grow, and a full ring answers -FI_EAGAIN.
 constexpr size_t kDefaultQueueSize = 1024;
 constexpr size_t kDefaultObjectCount = 1024;
-constexpr size_t kMaxQueueSize = size_t{1} << 22;
+// What libwharf lets be pending to one peer.
+constexpr size_t kMaxTransmitQueueSize = 65536;
+constexpr size_t kMaxReceiveQueueSize = size_t{1} << 22;
 // An endpoint gets its name when it is opened. This one tells programs how long names are.
 constexpr Name kAnySource{};
 
@@ -186,7 +188,7 @@ const char* FindUnmet(const fi_info& wanted) {
       {(ep.max_order_raw_size | ep.max_order_war_size | ep.max_order_waw_size) == 0, "data order"},
       {tx.inject_size <= kInjectBytes, "inject_size"},
       {ep.max_msg_size <= kMaxMessageBytes, "max_msg_size"},
-      {std::max(tx.size, rx.size) <= kMaxQueueSize, "a queue's size"},
+      {tx.size <= kMaxTransmitQueueSize && rx.size <= kMaxReceiveQueueSize, "a queue's size"},
       {std::max(tx.iov_limit, rx.iov_limit) <= kMaxParts, "iov_limit"},
       {std::max(tx.rma_iov_limit, domain.mr_iov_limit) <= 1, "rma_iov_limit or mr_iov_limit"},
       {ClassFor(tx.tclass) != nullptr && ClassFor(domain.tclass) != nullptr, "tclass"},

@@ -109,6 +109,10 @@ ssize_t Peek(Endpoint& endpoint, const fi_msg_tagged& message, uint64_t flags) {
     found.status = status;
     if (status != WHARF_OK) {
       found.tag = space.tag;
+      if (peer != WHARF_ANY_ENDPOINT) {
+        const wharf_status_t state = Query(endpoint.worker(), peer).status;
+        found.status = state < 0 ? state : status;
+      }
     } else if ((flags & FI_DISCARD) != 0) {
       wharf_release(endpoint.worker(), found.message);
     } else if ((flags & FI_CLAIM) != 0) {

@@ -50,9 +50,33 @@ void Peers::Forget(fi_addr_t address) {
     return;
   }
   for (const wharf_endpoint_t endpoint : std::exchange(routes_[address], {})) {
-    wharf_endpoint_set_context(worker_, endpoint, nullptr);
-    // Refused until it has ended, and then OnEnded() tries.
-    wharf_close(worker_, endpoint, WHARF_CLOSE_FORCE, nullptr);
+    // The same name may be at another address too.
+    if (endpoint != 0 && AddressOf(endpoint) == FI_ADDR_NOTAVAIL) {
+      Release(endpoint);
+    }
+  }
+}
+
+void Peers::ForgetEnded(fi_addr_t address) {
+  if (address >= routes_.size()) {
+    return;
+  }
+  for (wharf_endpoint_t& endpoint : routes_[address]) {
+    if (endpoint != 0 && Query(worker_, endpoint).status < 0) {
+      Release(std::exchange(endpoint, 0));
+    }
+  }
+}
+
+void Peers::Release(wharf_endpoint_t endpoint) {
+  wharf_endpoint_set_context(worker_, endpoint, nullptr);
+  // Refused until it has ended, and then OnEnded() tries.
+  wharf_close(worker_, endpoint, WHARF_CLOSE_FORCE, nullptr);
+}
+
+void Peers::OnPaired(wharf_endpoint_t endpoint) {
+  if (Query(worker_, endpoint).status == WHARF_OK) {
+    ForgetEnded(AddressOf(endpoint));
   }
 }
 
@@ -62,6 +86,10 @@ void Peers::OnEnded(wharf_endpoint_t endpoint) {
     LogWarning("a peer cannot be reached", info.error);
   }
   if (info.context == nullptr) {
+    // A peer in the vector keeps it, so that its messages keep their source.
+    if (const fi_addr_t address = AddressOf(endpoint); address != FI_ADDR_NOTAVAIL) {
+      Pair(Direction::kFrom, address);
+    }
     unused_.push_front(endpoint);
   }
   // This one and two older ones, so that the list shrinks faster than it grows.

@@ -15,7 +15,8 @@ namespace wharf::libfabric {
 
 // Between the addresses of a vector and one worker's paired endpoints, which are made on first use.
 // Each side sends in its own class, so a peer in another class has an endpoint for each direction.
-// An endpoint that has ended stays, and fails what uses it, until its address is removed.
+// An endpoint that has ended stays, and fails what uses it, until its address is removed
+// or the peer is heard from again.
 class Peers {
  public:
   enum class Direction : uint8_t { kTo, kFrom };
@@ -38,9 +39,13 @@ class Peers {
   fi_addr_t AddressOf(wharf_endpoint_t endpoint);
 
   void Forget(fi_addr_t address);
+  // The next use of the address pairs afresh, in each direction that has ended.
+  void ForgetEnded(fi_addr_t address);
+  void OnPaired(wharf_endpoint_t endpoint);
   void OnEnded(wharf_endpoint_t endpoint);
 
  private:
+  void Release(wharf_endpoint_t endpoint);
   void CloseIfDrained(wharf_endpoint_t endpoint);
 
   AddressVector& addresses_;

@@ -103,6 +103,7 @@ wharf_endpoint_info_t Query(wharf_worker_t* worker, wharf_endpoint_t endpoint) {
   wharf_endpoint_info_t info{};
   info.size = sizeof info;
   info.transport = info.peer_address = info.traffic_class = info.error = "";
+  info.status = WHARF_ERR_BAD_ENDPOINT;
   wharf_endpoint_query(worker, endpoint, &info);
   return info;
 }

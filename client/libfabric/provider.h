@@ -29,7 +29,7 @@ int ErrorOf(wharf_status_t status);
 // fi_cq_strerror() and fi_eq_strerror(). A provider's error number is a wharf_status_t.
 const char* DescribeError(int status, char* buffer, size_t capacity);
 
-// For an id that is none, all is zero or empty.
+// For an id that is none, the status is WHARF_ERR_BAD_ENDPOINT and the rest is empty.
 wharf_endpoint_info_t Query(wharf_worker_t* worker, wharf_endpoint_t endpoint);
 
 // libfabric calls through its tables unchecked, so this fills each slot that has no function.

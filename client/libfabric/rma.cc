@@ -39,7 +39,7 @@ ssize_t Access(fid_ep* self, Parts parts, const Target& target, uint64_t data, u
     }
     const wharf_put_options_t options = {
         .size = sizeof options,
-        .flags = (flags & FI_REMOTE_CQ_DATA) != 0 ? uint32_t{WHARF_NOTIFY} : 0,
+        .flags = (flags & FI_REMOTE_CQ_DATA) != 0 ? uint32_t{WHARF_NOTIFY_ALONE} : 0,
         .immediate = data,
     };
     wharf_worker_t* worker = endpoint.worker();

@@ -15,12 +15,12 @@ ROWS = [
     Row("mpi-latency", "shm", "latency", must_reach=1.2),
     *(
         Row(f"mpi-bandwidth-{size}", "shm", "bandwidth", size, must_reach=round(1 / 1.2, 3))
-        for size in (256, 2 * KIB, 64 * KIB, MIB, 16 * MIB)
+        for size in (256, 2 * KIB, 16 * KIB, 16 * KIB + 1, MIB, 16 * MIB)
     ),
 ]
 
 _MCA_COMMON = {"plm": "isolated", "oob_tcp_if_include": "lo"}
-_MCA_SHARED_MEMORY = {"pml": "ob1", "btl": "self,vader"}
+_MCA_SHARED_MEMORY = {"pml": "ob1", "btl": "self,vader", "btl_vader_single_copy_mechanism": "cma"}
 _MCA_WHARF = {
     "pml": "cm",
     "btl": "self",
@@ -59,7 +59,7 @@ def _netpipe(bed: Bed, row: Row, parameters: dict[str, str], count: int) -> floa
             *("-n", max(count // 3, 1), "-o", directory / "result"),
         ]
         mca = {f"OMPI_MCA_{name}": value for name, value in (_MCA_COMMON | parameters).items()}
-        host.run(
+        output = host.run(
             [
                 *("env", *(f"{name}={value}" for name, value in mca.items())),
                 *("mpirun", "--allow-run-as-root", "--bind-to", "none"),
@@ -68,6 +68,8 @@ def _netpipe(bed: Bed, row: Row, parameters: dict[str, str], count: int) -> floa
                 *("-n", 1, *bed.client.pinned(netpipe, _environment(bed))),
             ]
         )
+        if "CMA" in output:
+            raise BenchError(f"Open MPI cannot use its single copy here:\n{output}")
         mebibits_per_second = float(host.run(["cat", directory / "result"]).split()[1])
     return 8 * row.size / (mebibits_per_second * MIB)
 

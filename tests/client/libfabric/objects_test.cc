@@ -202,6 +202,7 @@ TEST(Waiting, ADescriptorWakesItsSleeperWhateverOtherCallsComeBetween) {
            !Await(fd, POLLIN, Clock::now() + std::chrono::milliseconds(5));
   }));
   EXPECT_TRUE(IsEmpty(sleeper.tx));
+  std::thread([&] { EXPECT_TRUE(IsEmpty(sleeper.rx)); }).join();
   Inject(sender, to, 1);
   EXPECT_TRUE(Await(fd, POLLIN, Clock::now() + kPatience));
   EXPECT_EQ(Next(sleeper.rx).tag, 1);

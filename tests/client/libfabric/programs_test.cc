@@ -70,6 +70,7 @@ class OpenMpi : public testing::Test {
              {"pml", "cm"},
              {"mtl", "ofi"},
              {"btl", "self,ofi"},
+             {"osc", "rdma"},
              {"plm", "isolated"},
              {"oob_tcp_if_include", "lo"},
              {"orte_tmpdir_base", scratch},

@@ -208,6 +208,8 @@ TEST_P(Transfers, APeersExitFailsWhatWaitsForItUntilItsAddressIsReplaced) {
   Post(2, {});
   a_.endpoint.reset();
   EXPECT_EQ(Received().err, FI_ECONNRESET);
+  Post(2, {}, FI_PEEK);
+  EXPECT_EQ(Received().err, FI_ECONNRESET);
   EXPECT_EQ(Retry([&] { return fi_inject(b_.ep(), "", 0, to_a_); }), -FI_ECONNRESET);
 
   fi_addr_t address = to_a_;
@@ -260,8 +262,38 @@ TEST_P(Transfers, InjectedWritesAreCopiedAndTheirDataCompletesAtTheTarget) {
   EXPECT_EQ(landed.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
   EXPECT_EQ(landed.data, 99);
   EXPECT_EQ(landed.len, 3);
-  EXPECT_TRUE(SameBytes(memory, expected));
-  EXPECT_TRUE(IsEmpty(a_.tx));
+  // Writes are unordered.
+  EXPECT_TRUE(Eventually([&] { return IsEmpty(a_.tx) && IsEmpty(b_.rx) && memory == expected; }));
+}
+
+TEST_P(Transfers, AWriteWithDataWaitsForNoOtherOperationAndSharesNoFailure) {
+  uint64_t word = 0;
+  const Owned<fid_mr> region = b_.Register(&word, 8, FI_REMOTE_WRITE, 1);
+  Send(1, {}, FI_MATCH_COMPLETE);
+  Must(fi_inject_write(a_.ep(), "stale", 5, to_b_, 0, 2));
+  Must(fi_inject_writedata(a_.ep(), nullptr, 0, 99, to_b_, 0, 1));
+  EXPECT_EQ(Received().data, 99);
+  EXPECT_EQ(Sent().err, FI_EKEYREJECTED);
+
+  const uint64_t one = 1;
+  Must(fi_atomic(a_.ep(), &one, 1, nullptr, to_b_, 0, 1, FI_UINT64, FI_SUM, nullptr));
+  EXPECT_EQ(Sent().err, 0);
+  EXPECT_EQ(word, 1);
+}
+
+TEST_P(Transfers, AQueueThatIsNeverEmptyStillMakesProgress) {
+  char byte = 0;
+  const Owned<fid_mr> region = a_.Register(&byte, 1, FI_REMOTE_WRITE, 1);
+  Send(1, {});
+  Must(Retry([&] { return fi_inject_write(b_.ep(), "w", 1, to_a_, 0, 1); }));
+  // Another endpoint of the queue keeps it from running empty.
+  const Owned<fid_ep> served = std::move(a_.endpoint);
+  a_.OpenEndpoint();
+  const fi_msg_tagged peek{nullptr, nullptr, 0, FI_ADDR_UNSPEC, 1, 0, &context_, 0};
+  EXPECT_TRUE(Eventually([&] {
+    Must(fi_trecvmsg(a_.ep(), &peek, FI_PEEK));
+    return Next(a_.rx).err == FI_ENOMSG && byte == 'w';
+  }));
 }
 
 TEST_P(Transfers, AnAccessNeedsItsKeyItsRightAndItsRange) {
