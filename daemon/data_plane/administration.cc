@@ -104,7 +104,7 @@ absl::StatusOr<uint64_t> CarryOut(Engine& engine, Action action, EndpointChoice 
 absl::StatusOr<ChannelReports> DataPlane::ListEndpoints(uint64_t client) {
   ChannelReports reports;
   std::vector<Orders::Ticket> tickets;
-  const absl::Status asked = engine_->Call([&](Node& node) {
+  absl::Status asked = engine_->Call([&](Node& node) {
     const Registry& registry = node.registry();
     if (client != 0 && registry.FindClient(client) == nullptr) {
       return NoSuchClient(client);

@@ -8,7 +8,7 @@
 
 namespace wharf::daemon {
 
-absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(Options options) {
+absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(const Options& options) {
   std::unique_ptr<DataPlane> plane(new DataPlane());
   try {
     plane->engine_ = std::make_unique<Engine>(

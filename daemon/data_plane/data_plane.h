@@ -37,7 +37,7 @@ class DataPlane final : public Administration {
   };
 
   // Clients can attach once this returns.
-  static absl::StatusOr<std::unique_ptr<DataPlane>> Start(Options options);
+  static absl::StatusOr<std::unique_ptr<DataPlane>> Start(const Options& options);
   // Destroys every lane, then drops the clients. Dials that finish later are ignored.
   ~DataPlane();
 

@@ -139,6 +139,7 @@ class SchedulerTest : public testing::Test, private LinkHost, private WorkerHost
     Run(100ms);
     network_.longest_queue = {};
     std::vector<uint64_t> before;
+    before.reserve(senders_.size());
     for (const Sender& sender : senders_) {
       before.push_back(sender.arrived);
     }
