@@ -154,12 +154,16 @@ class AccessOperation final : public Operation {
   }
 
   const Region* UseRegionOf(const Block& block) {
-    RegionUse use;
     if (block.where.is_host()) {
-      use = Use(worker_.locator.FindRegion(block.local, block.length));
-    } else if (WayTo(block, channel_) == Way::kDaemon) {
-      use = UseNic(block.where, {block.local, block.length});
+      return Hold(Use(worker_.locator.FindRegion(block.local, block.length)));
     }
+    Hold(Use(block.where.region));
+    return WayTo(block, channel_) == Way::kDaemon
+               ? Hold(UseNic(block.where, {block.local, block.length}))
+               : nullptr;
+  }
+
+  const Region* Hold(RegionUse use) {
     const Region* region = use.get();
     if (use && (uses_.empty() || uses_.back() != use)) {
       uses_.push_back(std::move(use));
@@ -263,8 +267,10 @@ class AccessOperation final : public Operation {
     had_effect_ |= done != 0;
     next_ += done;
     if (status == WHARF_ERR_UNSUPPORTED_MEMORY && (first.flags & WHARF_GPU_IPC) != 0) {
-      first.flags &=
-          ~uint32_t{WHARF_GPU_IPC};  // This GPU cannot reach that one, so its owner must.
+      // This GPU cannot reach that one, so its owner must.
+      for (Block& block : run) {
+        block.flags &= ~uint32_t{WHARF_GPU_IPC};
+      }
     } else {
       Fail(status);
     }

@@ -11,8 +11,16 @@ wharf_status_t wharf_announce_memory(wharf_client_t* client, const void* data, s
     const auto start = reinterpret_cast<uintptr_t>(data);
     Expect(start != 0 && length != 0 && length <= UINTPTR_MAX - start,
            "the range is null, empty or impossibly long");
-    CheckMemoryType(type, device, attachment.client.gpu_driver());
-    Expect(attachment.client.ranges().Add({{start, length}, type, device}),
+    GpuDriver* const driver = attachment.client.gpu_driver();
+    CheckMemoryType(type, device, driver);
+    // A hit must wait for the work of the memory's own context.
+    Location where;
+    if (type != WHARF_MEMORY_UNKNOWN && type != WHARF_MEMORY_HOST &&
+        device != WHARF_UNKNOWN_DEVICE) {
+      where = driver->Locate({static_cast<const std::byte*>(data), 1});
+      where = where.is_host() ? driver->Assume(type, device) : where;
+    }
+    Expect(attachment.client.ranges().Add({{start, length}, type, device, nullptr, where.context}),
            "the range overlaps a region, or an announcement that has not been withdrawn");
     return WHARF_OK;
   });
@@ -20,9 +28,11 @@ wharf_status_t wharf_announce_memory(wharf_client_t* client, const void* data, s
 
 wharf_status_t wharf_withdraw_memory(wharf_client_t* client, const void* data) {
   return WithClient(client, [&](Attachment& attachment) {
-    return attachment.client.ranges().Remove(reinterpret_cast<uintptr_t>(data), nullptr)
-               ? WHARF_OK
-               : WHARF_ERR_NOT_FOUND;
+    const std::optional<size_t> length =
+        attachment.client.ranges().Remove(reinterpret_cast<uintptr_t>(data), nullptr);
+    const bool released = attachment.client.registrations().Release(
+        {static_cast<const std::byte*>(data), length.value_or(1)});
+    return length || released ? WHARF_OK : WHARF_ERR_NOT_FOUND;
   });
 }
 

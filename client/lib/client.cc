@@ -156,7 +156,8 @@ OwnedRegion Client::AddDeviceRegion(int device, size_t length) {
   if (registration->refusal != WHARF_OK) {
     throw Failure(registration->refusal, registration->why_staged);
   }
-  ranges_.Add({AddressesOf(bytes), WHARF_MEMORY_DEVICE, where.device, registration.get()});
+  ranges_.Add(
+      {AddressesOf(bytes), WHARF_MEMORY_DEVICE, where.device, registration.get(), where.context});
   return {bytes, nullptr, std::move(memory), std::move(registration)};
 }
 

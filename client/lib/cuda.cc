@@ -81,6 +81,7 @@ class CudaWork final : public GpuWork {
   }
 
   wharf_status_t Check(bool wait) override {
+    const cuda::RelaxedCapture relaxed(api_);
     for (; done_ < count_; ++done_) {
       const Result result =
           wait ? api_.event_synchronize(events_[done_]) : api_.event_query(events_[done_]);
@@ -219,6 +220,10 @@ class CudaDriver final : public GpuDriver {
 
   std::optional<wire::GpuTicket> Share(const Location& where, Bytes allocation) override {
     const ContextScope scope(api(), where.context);
+    // Else cudaMemcpy() and cudaMemset() may return before a peer or a NIC would see their bytes.
+    // Memory from cuMemMap() refuses this.
+    const unsigned on = 1;
+    api().pointer_set_attribute(&on, Attribute::kSyncMemops, allocation.data());
     cuda::IpcHandle handle{};
     return api().ipc_get(&handle, allocation.data()) == Result::kSuccess ? std::optional(handle)
                                                                          : std::nullopt;
@@ -311,6 +316,9 @@ class CudaDriver final : public GpuDriver {
   template <typename Enqueue>
   bool OnOwnStream(const Location& where, Enqueue enqueue) noexcept {
     const ContextScope scope(api(), where.context);
+    if (!scope.entered()) {
+      return false;
+    }
     // A context that is reset keeps its address, but loses its streams.
     auto id = reinterpret_cast<uint64_t>(where.context);
     api().context_get_id(static_cast<cuda::Context>(where.context), &id);

@@ -39,6 +39,7 @@ enum class Result : int {
 enum class Attribute : int {
   kContext = 1,
   kMemoryType = 2,
+  kSyncMemops = 6,
   kBufferId = 7,
   kIsManaged = 8,
   kDeviceOrdinal = 9,
@@ -93,6 +94,9 @@ struct Api {
   const Function<Result, const char**> get_error_string{library, "cuGetErrorString"};
   const Function<unsigned, const Attribute*, void* const*, Address> pointer_get_attributes{
       library, "cuPointerGetAttributes"};
+  const Function<const void*, Attribute, Address> pointer_set_attribute{library,
+                                                                        "cuPointerSetAttribute"};
+  const Function<int*> exchange_capture_mode{library, "cuThreadExchangeStreamCaptureMode"};
 
   const Function<int*, int> device_get{library, "cuDeviceGet"};
   const Function<Context*, int> primary_context_retain{library, "cuDevicePrimaryCtxRetain"};
@@ -128,6 +132,19 @@ struct Api {
   const Function<Address> ipc_close{library, "cuIpcCloseMemHandle"};
 };
 
+// Outside this, a wait or an allocation would fail, and spoil any graph that a thread is capturing.
+class RelaxedCapture {
+ public:
+  explicit RelaxedCapture(const Api& api) : api_(api) { api_.exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { api_.exchange_capture_mode(&mode_); }
+
+ private:
+  const Api& api_;
+  int mode_ = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED, and then what the thread had.
+};
+
 // Makes a context the thread's current one, and puts the application's back afterwards.
 class ContextScope {
  public:
@@ -141,8 +158,11 @@ class ContextScope {
     }
   }
 
+  bool entered() const { return pushed_; }
+
  private:
   const Api& api_;
+  const RelaxedCapture relaxed_{api_};
   const bool pushed_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <utility>
+#include <vector>
 
 #include "client/lib/worker.h"
 #include "proto/status.h"
@@ -76,11 +77,24 @@ wharf_handle_t Exports::Export(std::span<std::byte> bytes, uint32_t rights) {
   return handle(key, flags);
 }
 
-void Exports::WithdrawFromDaemon() {
-  for (const auto& [key, window] : own_windows_) {
-    if (window.registration) {
-      worker_.connection.Tell(wire::Revoke{key, 0});
+void Exports::WithdrawFromDaemon() noexcept {
+  try {
+    std::vector<uint64_t> pending;
+    for (auto& [key, window] : std::exchange(own_windows_, {})) {
+      if (window.registration) {
+        const uint64_t operation = revocations_.Insert({nullptr, std::move(window.registration)});
+        if (worker_.connection.Call(wire::Revoke{key, operation}).body.pending != 0) {
+          pending.push_back(operation);
+        }
+      }
     }
+    // A peer's GPU or a NIC is in the middle of an access. Nobody is left to take the events.
+    for (const uint64_t operation : pending) {
+      for (wharf_event_t event{}; revocations_.Find(operation) != nullptr;) {
+        worker_.Wait({&event, 1}, Duration::max());
+      }
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon is gone.
   }
 }
 

@@ -30,8 +30,8 @@ class Exports {
   wharf_handle_t Export(std::span<std::byte> bytes, uint32_t rights);
   wharf_status_t Revoke(const wharf_handle_t& handle, void* context);
 
-  // Of a worker that is ending.
-  void WithdrawFromDaemon();
+  // For a worker that is ending. Returns once nothing can touch its exports of device memory.
+  void WithdrawFromDaemon() noexcept;
 
   void Serve(Channel& channel, const Record& request);
   void OnRevoked(uint64_t operation, wharf_status_t status);

@@ -16,8 +16,9 @@
 namespace wharf::client {
 
 class GpuDriver;
+struct Region;
 
-// Where some bytes are. The last three are set for all but plain host memory.
+// Where some bytes are. The device, driver and context are set for all but plain host memory.
 struct Location {
   bool is_host() const { return type == WHARF_MEMORY_HOST; }
   // Whether only the driver may touch them.
@@ -26,7 +27,8 @@ struct Location {
   wharf_memory_type_t type = WHARF_MEMORY_HOST;
   int device = WHARF_UNKNOWN_DEVICE;
   GpuDriver* driver = nullptr;
-  void* context = nullptr;  // The driver's own.
+  void* context = nullptr;   // The driver's own.
+  Region* region = nullptr;  // If they lie in a device region.
 };
 
 // Which of the application's work an operation waits for.

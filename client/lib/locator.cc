@@ -49,7 +49,7 @@ Location Locator::LookUp(const void* data, size_t length) {
       return {};
     }
     if (known.type != WHARF_MEMORY_UNKNOWN && known.device != WHARF_UNKNOWN_DEVICE) {
-      return driver_->Assume(known.type, known.device);
+      return {known.type, known.device, driver_, known.context, known.region};
     }
   }
   // The answer is not kept: nothing would tell us when the address is freed.

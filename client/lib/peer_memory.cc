@@ -9,6 +9,13 @@
 #include "transport/shm/memfd.h"
 
 namespace wharf::client {
+namespace {
+
+Failure Unreachable() {
+  return {WHARF_ERR_UNSUPPORTED_MEMORY, "this GPU cannot map the peer's memory"};
+}
+
+}  // namespace
 
 PeerMemory::Range PeerMemory::Map(wire::RegionOffset place, uint64_t length, const Location* gpu) {
   try {
@@ -27,9 +34,8 @@ PeerMemory::Range PeerMemory::MapOrThrow(wire::RegionOffset place, uint64_t leng
     entry = regions.emplace(place.region, std::move(whole)).first;
   }
   const Range& whole = entry->second;
-  if (!whole.mapping || !Contains(whole.bytes.size(), place.offset, length)) {
-    const auto status = whole.mapping ? WHARF_ERR_OUT_OF_BOUNDS : WHARF_ERR_UNSUPPORTED_MEMORY;
-    throw Failure(status, StatusString(status));
+  if (!Contains(whole.bytes.size(), place.offset, length)) {
+    throw Failure(WHARF_ERR_OUT_OF_BOUNDS, StatusString(WHARF_ERR_OUT_OF_BOUNDS));
   }
   return {whole.mapping, whole.bytes.subspan(place.offset, length)};
 }
@@ -41,6 +47,9 @@ PeerMemory::Range PeerMemory::MapHostRegion(uint64_t region) {
 }
 
 PeerMemory::Range PeerMemory::MapGpuRegion(uint64_t region, const Location& gpu) {
+  if (unreachable_.contains({region, gpu.context})) {
+    throw Unreachable();
+  }
   const wire::GpuPages pages = connection_.Call(wire::MapGpuRegion{channel_, region}).body;
   if (pages.process == static_cast<uint32_t>(getpid())) {
     auto* const start = reinterpret_cast<std::byte*>(pages.address);
@@ -50,11 +59,13 @@ PeerMemory::Range PeerMemory::MapGpuRegion(uint64_t region, const Location& gpu)
     const GpuHold opened = gpu.driver->Open(gpu, pages.ticket);
     return {opened, {opened.get() - pages.ticket_offset, pages.length}};
   } catch (const Failure&) {
-    return {};  // Two GPUs may have no path between them.
+    unreachable_.emplace(region, gpu.context);
+    throw Unreachable();
   }
 }
 
 void PeerMemory::Forget(uint64_t region) {
+  unreachable_.clear();
   if (host_regions_.erase(region) + gpu_regions_.erase(region) != 0) {
     windows_.clear();
   }

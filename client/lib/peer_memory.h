@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "client/lib/connection.h"
 #include "client/lib/gpu.h"
@@ -79,7 +81,10 @@ class PeerMemory {
   WorkerSegment& segment_;
   ChannelId channel_;  // Zero once orphaned.
   std::unordered_map<uint64_t, Range> host_regions_;
-  std::unordered_map<uint64_t, Range> gpu_regions_;  // Also those that this GPU cannot reach.
+  std::unordered_map<uint64_t, Range> gpu_regions_;
+  // Regions that a context failed to map. An old mapping may have been in the way, so this is
+  // forgotten when one goes.
+  std::set<std::pair<uint64_t, void*>> unreachable_;
   std::unordered_map<wire::WindowKey, ExposedMemory, WindowKeyHash> windows_;
   uint64_t revocations_seen_ = 0;
 };

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -34,6 +35,7 @@ struct KnownRange : AddressRange {
   wharf_memory_type_t type = WHARF_MEMORY_UNKNOWN;
   int device = WHARF_UNKNOWN_DEVICE;
   Region* region = nullptr;  // Null if the application announced it.
+  void* context = nullptr;   // The GPU driver's.
 };
 
 // A client's regions and announcements, none overlapping. Safe from any thread.
@@ -45,8 +47,8 @@ class RangeTable {
   // A region displaces what was announced there, which must have been freed. An announcement that
   // overlaps anything is refused.
   bool Add(const KnownRange& range);
-  // False unless a range starts there, and is that region's or, for null, an announcement.
-  bool Remove(uintptr_t start, const Region* region);
+  // Returns its size, if a range starts there and is that region's or, for null, an announcement.
+  std::optional<size_t> Remove(uintptr_t start, const Region* region);
 
  private:
   friend class RangeCache;
@@ -58,15 +60,18 @@ class RangeTable {
   };
 
   void Changed();
+  void MakeSnapshot();
 
   const bool complete_;
   std::mutex mutex_;
   std::map<uintptr_t, KnownRange> ranges_;
-  std::shared_ptr<const Snapshot> snapshot_;  // Made by the first worker to look after a change.
+  // Made once the lookups since the last change have cost about as much as making it does.
+  std::shared_ptr<const Snapshot> snapshot_;
+  size_t lookups_without_snapshot_ = 0;
   std::atomic<uint64_t> version_ = 0;
 };
 
-// One worker's view of the table. It takes the lock only after a change.
+// One worker's view of the table. It takes the lock only for a while after a change.
 class RangeCache {
  public:
   // The first byte is in a known range, whose type or device may still be unknown.
@@ -99,12 +104,15 @@ class RangeCache {
     return table_.version_.load(std::memory_order_acquire) << 1 |
            (switched_off_.load(std::memory_order_relaxed) & 1);
   }
-  void Refresh();
+  Answer FindInTable(uintptr_t address, size_t length);
+  // `range` is the last that starts at or before the address, and `next` the start after it.
+  Answer Classify(uintptr_t address, size_t length, const KnownRange& range, uintptr_t next);
 
   RangeTable& table_;
   const std::atomic<uint32_t>& switched_off_;
   uint64_t stamp_ = UINT64_MAX;
   std::shared_ptr<const RangeTable::Snapshot> snapshot_;
+  KnownRange found_;  // By FindInTable().
   std::array<AddressRange, kRecentHosts> recent_hosts_{};
 };
 

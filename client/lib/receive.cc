@@ -32,6 +32,7 @@ void ReceiveOperation::Match(Destination destination) {
   message_ = nullptr;
   context_ = destination.context;
   destination_ = std::move(destination);
+  device_region_ = Use(destination_->buffer.gpu().region);
   Wake();
 }
 

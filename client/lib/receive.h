@@ -62,6 +62,7 @@ class ReceiveOperation final : public Operation {
   bool begun_ = false;
   std::byte* start_ = nullptr;  // Of the buffer, if it is in a region.
   RegionUse region_;
+  RegionUse device_region_;
   std::optional<std::vector<std::byte>> arrived_inline_;
   // Chunks on their way to a GPU, which takes them faster together.
   StagingPool::Slot gathered_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "proto/attach_records.h"
 #include "proto/status.h"
@@ -43,6 +44,30 @@ size_t Registrations::Evict(Condition condition) {
   });
 }
 
+bool Registrations::MakeRoom(size_t bytes) {
+  std::multimap<TimePoint, const Registration*> idle;
+  for (const auto& [id, registration] : by_allocation_) {
+    if (registration.uses.load(std::memory_order_relaxed) == 0) {
+      idle.emplace(registration.last_used, &registration);
+    }
+  }
+  std::set<const Registration*> doomed;
+  size_t freed = 0;
+  for (const auto& [last_used, registration] : idle) {
+    doomed.insert(registration);
+    freed += registration->id != 0 ? registration->bytes.size() : 0;
+    if (freed >= bytes) {
+      return Evict([&](const Registration& old) { return doomed.contains(&old); }) != 0;
+    }
+  }
+  return false;
+}
+
+bool Registrations::Release(Bytes bytes) {
+  const std::scoped_lock lock(mutex_);
+  return Evict([&](const Registration& old) { return Overlap(old.allocation, bytes); }) != 0;
+}
+
 size_t Registrations::size() {
   const std::scoped_lock lock(mutex_);
   return static_cast<size_t>(
@@ -69,10 +94,8 @@ UseOf<Registration> Registrations::Acquire(const Location& where, Bytes bytes) {
     return Use(&entry->second);
   }
   // What had this address before has been freed.
-  const bool full = by_allocation_.size() >= kMaxRegistrations;
-  Evict(
-      [&](const Registration& old) { return full || Overlap(old.allocation, allocation->bytes); });
-  if (by_allocation_.size() >= kMaxRegistrations) {
+  Evict([&](const Registration& old) { return Overlap(old.allocation, allocation->bytes); });
+  if (by_allocation_.size() >= kMaxRegistrations && !MakeRoom(0)) {
     return nullptr;
   }
   UseOf<Registration> registration = Use(&by_allocation_[allocation->id]);
@@ -82,8 +105,7 @@ UseOf<Registration> Registrations::Acquire(const Location& where, Bytes bytes) {
   oldest_use_ = std::min(oldest_use_.load(), now);
   Register(where, *registration);
   // Idle ones may be what uses the quota up.
-  if (registration->refusal != WHARF_OK &&
-      Evict([](const Registration& old) { return old.id != 0; }) != 0) {
+  if (registration->refusal == WHARF_ERR_QUOTA && MakeRoom(registration->bytes.size())) {
     Register(where, *registration);
   }
   return registration;

@@ -44,6 +44,9 @@ class Registrations {
   // Removes it now, if this is its only use. If not, leaves the use alone.
   bool Remove(UseOf<Registration>& use);
 
+  // Removes those of these bytes that are not in use. Returns whether there was any.
+  bool Release(Bytes bytes);
+
   // A registration keeps its memory even after the application has freed it, so idle ones must go.
   TimePoint NextRelease(Duration idle) const {
     return After(oldest_use_.load(std::memory_order_relaxed), idle);
@@ -58,6 +61,8 @@ class Registrations {
   // Removes those that are not in use and meet the condition. Returns how many.
   template <typename Condition>
   size_t Evict(Condition condition);
+  // Removes idle ones of this many bytes, least recently used first; or none, if there are too few.
+  bool MakeRoom(size_t bytes);
 
   std::optional<Connection>& connection_;
   std::mutex& connection_mutex_;

@@ -85,6 +85,7 @@ class SendOperation final : public Operation {
   Buffer data_;
   const std::byte* start_;  // If it is in one piece.
   RegionUse region_;
+  RegionUse device_region_ = Use(data_.gpu().region);
   StagingPool::Slot ahead_;
   Bytes read_ahead_;  // What is left of it.
   bool can_push_ = false;

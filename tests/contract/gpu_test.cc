@@ -2,8 +2,11 @@
 #include "tests/contract/gpu.h"
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <functional>
+#include <optional>
+#include <set>
 #include <thread>
 #include <tuple>
 
@@ -190,13 +193,15 @@ TEST_P(Gpu, IsStagedOnceItsLinkLosesRdmaReads) {
 TEST_P(Gpu, RegistrationsFollowTheAllocationAndNotItsAddress) {
   constexpr size_t kSize = 2 * kMiB;
   const MutableBytes near = near_client_.Zeroed(kSize);
+  std::set<const void*> addresses;
   for (int round = 0; round < 3; ++round) {
     const CudaDevice::Memory far = CudaDevice::First().Allocate(kSize);
     MoveEveryWay(near, {far.get(), kSize});
     const uint64_t registered = far_->Query().gpu_registrations;
     MoveEveryWay(near.last(kMiB), {far.get() + 1, kMiB});
     EXPECT_EQ(far_->Query().gpu_registrations, registered);
-    EXPECT_GE(registered, 1);
+    addresses.insert(far.get());
+    EXPECT_EQ(registered, addresses.size()) << "one for a reused address replaces the old";
   }
 }
 
@@ -236,6 +241,10 @@ TEST_P(Gpu, RegistrationsCountAgainstTheQuotaAndPastItMemoryIsStaged) {
   ASSERT_EQ(held.Free(), WHARF_OK);
   const CudaDevice::Memory idle = CudaDevice::First().Allocate(kOverHalf);
   EXPECT_NE(far_->QueryMemory({idle.get(), 1}).paths, 0);
+  const uint64_t registered = far_->Query().gpu_registrations;
+  EXPECT_EQ(wharf_region_allocate_device(far_client_.get(), 0, 2 * kOverHalf, &refused),
+            WHARF_ERR_QUOTA);
+  EXPECT_EQ(far_->Query().gpu_registrations, registered) << "nothing is dropped in vain";
   EXPECT_NO_THROW(std::ignore = far_client_.AllocateDeviceRegion(0, kOverHalf));
 }
 
@@ -247,6 +256,56 @@ TEST_P(Gpu, ADeviceRegionCannotBeFreedWhileItIsExported) {
   EXPECT_EQ(region.Free(), WHARF_OK);
   EXPECT_EQ(far_->Query().gpu_registrations, 0);
   EXPECT_EQ(out_.Put(near_client_.Filled(kMiB), handle).Result(), WHARF_ERR_STALE_HANDLE);
+}
+
+TEST_P(Gpu, ADeviceRegionCannotBeFreedUnderAnOperation) {
+  Region near = near_client_.AllocateDeviceRegion(0, kLargeBytes);
+  Region far = far_client_.AllocateDeviceRegion(0, kLargeBytes);
+  out_.Send(1, near.bytes());
+  ASSERT_EQ(near.Free(), WHARF_ERR_BUSY);
+  far_.AwaitMessage(Tag(1));
+  in_.Receive(1, far.bytes());
+  ASSERT_EQ(far.Free(), WHARF_ERR_BUSY);
+  driver_.AwaitAllResults();
+  out_.Get(near.bytes(), far_.Export(far_client_.Zeroed(kLargeBytes, Memory::kHeap)));
+  ASSERT_EQ(near.Free(), WHARF_ERR_BUSY);
+  driver_.AwaitAllResults();
+  EXPECT_EQ(near.Free(), WHARF_OK);
+  EXPECT_EQ(far.Free(), WHARF_OK);
+}
+
+TEST_P(Gpu, WithdrawingMemoryReleasesItsRegistrationAtOnce) {
+  const Bytes bytes = far_client_.Zeroed(kMiB);
+  for (const bool announced : {true, false}) {
+    if (announced) {
+      far_client_.Announce(bytes, WHARF_MEMORY_DEVICE, 0);
+    }
+    far_->QueryMemory(bytes);
+    ASSERT_EQ(far_->Query().gpu_registrations, 1);
+    far_client_.Withdraw(bytes.data());
+    EXPECT_EQ(far_->Query().gpu_registrations, 0);
+  }
+}
+
+TEST_P(Gpu, NothingLandsInAnExportOnceItsWorkerIsGone) {
+  const Bytes data = near_client_.Filled(4 * kMiB);
+  const MutableBytes target = far_client_.Zeroed(data.size());
+  std::optional<TestWorker> owner(std::in_place, driver_, far_client_);
+  const Handle handle = owner->Export(target);
+  std::atomic<bool> under_way = false;
+  std::jthread writer([&, address = (*owner)->address()] {
+    Driver driver;
+    TestWorker worker(driver, near_client_);
+    const TestEndpoint out = Connect(worker, address);
+    while (out.Put(data, handle).Result() == WHARF_OK) {
+      under_way = true;
+    }
+  });
+  driver_.Until([&] { return under_way.load(); });
+  owner.reset();
+  Erase(target);
+  writer.join();
+  EXPECT_TRUE(AllZero(target));
 }
 
 TEST_P(Gpu, AnExportEndsWithItsWorker) {
@@ -392,6 +451,30 @@ TEST_P(GpuOrder, ByDefaultASendOrPutTakesWhatEarlierKernelsWrite) {
       EXPECT_TRUE(SameBytes(seen, result));
     }
   }
+}
+
+TEST_P(GpuOrder, AHitWaitsForTheContextOfItsMemoryAndNotOnlyTheThreads) {
+  const CudaDevice& gpu = CudaDevice::First();
+  static auto* const other = [&] {
+    cuda::Context made = nullptr;
+    gpu.Check(cuda::Function<cuda::Context*, unsigned, int>(gpu.api().library, "cuCtxCreate_v2")(
+        &made, 0, 0));
+    gpu.Check(gpu.api().context_pop(&made));
+    return made;
+  }();
+  const MutableBytes source = near_client_.Zeroed(100);
+  const Bytes result = near_client_.Filled(100);
+  const MutableBytes target = far_client_.Zeroed(100, Memory::kRegion);
+  const Handle handle = far_.Export(target);
+  const cuda::ContextScope elsewhere(gpu.api(), other);
+  near_client_.Announce(source, WHARF_MEMORY_DEVICE, 0);
+
+  HeldKernel kernel(source, result);
+  const Operation put = out_.Put(source, handle);
+  ExpectToWait(put);
+  kernel.LetGo();
+  ASSERT_EQ(put.Result(), WHARF_OK);
+  EXPECT_TRUE(SameBytes(target, result));
 }
 
 TEST_P(GpuOrder, AnInlineSendAndAnExportWaitInTheirCall) {

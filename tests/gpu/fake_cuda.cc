@@ -71,6 +71,7 @@ struct Driver {
   bool initialized = false;
   bool copies_fail = false;
   std::array<OpaqueContext, 2> contexts{{{0}, {1}}};
+  std::list<OpaqueContext> other_contexts;
   std::map<const std::byte*, Allocation> allocations;
   uint64_t last_id = 0;
   test::FakeCudaCounts counts;
@@ -208,6 +209,8 @@ void Describe(Attribute attribute, const std::byte* start, const Allocation& all
       return store(static_cast<void*>(allocation.context));
     case Attribute::kMemoryType:
       return store(allocation.type);
+    case Attribute::kSyncMemops:
+      return store(0U);
     case Attribute::kBufferId:
       return store(allocation.id);
     case Attribute::kIsManaged:
@@ -285,6 +288,15 @@ Result cuDeviceGet(int* device, int ordinal) {
 Result cuDevicePrimaryCtxRetain(Context* context, int device) {
   *context = &driver.contexts.at(static_cast<size_t>(device));
   return Result::kSuccess;
+}
+
+Result cuCtxCreate_v2(Context* context, unsigned /*flags*/, int device) {
+  return Started([&] {
+    *context = &driver.other_contexts.emplace_back(OpaqueContext{device});
+    (*context)->streams.push_back({*context});
+    context_stack.push_back(*context);
+    return Result::kSuccess;
+  });
 }
 
 Result cuCtxGetCurrent(Context* context) {

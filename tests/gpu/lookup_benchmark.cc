@@ -3,6 +3,7 @@
 //   bazel run //tests/gpu:lookup_benchmark
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdlib>
@@ -10,7 +11,7 @@
 #include <vector>
 
 #include "client/lib/gpu.h"
-#include "client/lib/range_cache.h"
+#include "client/lib/locator.h"
 #include "tests/support/node.h"
 #include "wharf/wharf.hpp"
 
@@ -35,29 +36,53 @@ const std::vector<Bytes>& Ranges() {
   return ranges;
 }
 
-// Ranges at random, so that no branch is predicted. Each lookup waits for the last one's answer.
-void Hit(benchmark::State& state) {
-  client::RangeTable table(/*complete=*/true);
-  for (const Bytes range : Ranges()) {
-    table.Add({{reinterpret_cast<uintptr_t>(range.data()), range.size()}, WHARF_MEMORY_DEVICE, 0});
+// Has the library find the double of libcuda, on a machine without a driver.
+client::GpuDriver* SomeDriver() {
+  if (client::FindCudaDriver() == nullptr) {
+    setenv("WHARF_CUDA_LIBRARY", RunfilePath("tests/gpu/libfake_cuda.so").c_str(), 1);
   }
+  return client::FindCudaDriver();
+}
+
+enum class Case { kNoDriver, kHit, kMiss, kScatteredMiss, kHitAfterChange };
+
+// The whole lookup, in a complete cache. Ranges come at random, so that no branch learns them.
+void Lookup(benchmark::State& state, Case which) {
+  client::RangeTable table(/*complete=*/true);
+  const auto add = [&](Bytes range) {
+    table.Add({{reinterpret_cast<uintptr_t>(range.data()), range.size()}, WHARF_MEMORY_DEVICE, 0});
+  };
+  std::ranges::for_each(Ranges(), add);
   const std::atomic<uint32_t> switched_off = 0;
-  client::RangeCache cache(table, switched_off);
+  client::Locator locator(which == Case::kNoDriver ? nullptr : SomeDriver(), table, switched_off);
   std::mt19937 random(1);
   std::vector<const std::byte*> addresses(size_t{1} << 14);
   for (const std::byte*& address : addresses) {
-    const Bytes range = Ranges()[random() % kRanges];
-    address = &range[random() % (range.size() - 8)];
+    do {
+      const Bytes range = Ranges()[random() % kRanges];
+      address = which == Case::kScatteredMiss ? range.data() + range.size()
+                                              : &range[random() % (range.size() - 8)];
+    } while (which == Case::kScatteredMiss && !locator.Locate(address, 8).is_host());
+    address = which == Case::kMiss ? reinterpret_cast<const std::byte*>(&address) : address;
   }
   size_t next = 0;
   while (state.KeepRunning()) {
-    const auto hit = std::get<client::RangeCache::Hit>(cache.Find(addresses[next], 8));
-    const auto zero = static_cast<size_t>(hit.range->device);
-    next = (next + 1 + zero) & (addresses.size() - 1);
+    if (which == Case::kHitAfterChange) {
+      table.Remove(reinterpret_cast<uintptr_t>(Ranges()[0].data()), nullptr);
+      add(Ranges()[0]);
+    }
+    // Each lookup waits for the last one's answer.
+    const client::Location where = locator.Locate(addresses[next], 8);
+    next = (next + 1 + static_cast<size_t>(where.device > 0)) & (addresses.size() - 1);
+    benchmark::ClobberMemory();
   }
   benchmark::DoNotOptimize(next);
 }
-BENCHMARK(Hit);
+BENCHMARK_CAPTURE(Lookup, no_driver, Case::kNoDriver);
+BENCHMARK_CAPTURE(Lookup, hit, Case::kHit);
+BENCHMARK_CAPTURE(Lookup, miss, Case::kMiss);
+BENCHMARK_CAPTURE(Lookup, scattered_miss, Case::kScatteredMiss);
+BENCHMARK_CAPTURE(Lookup, withdraw_announce_hit, Case::kHitAfterChange);
 
 enum class Mode { kStated, kNoDriver, kCompleteCache, kAskDriver };
 
@@ -66,8 +91,8 @@ void HostSend(benchmark::State& state, Mode mode) {
   constexpr size_t kBatch = 1024;
   if (mode == Mode::kNoDriver) {
     unsetenv("WHARF_CUDA_LIBRARY");
-  } else if (client::FindCudaDriver() == nullptr) {
-    setenv("WHARF_CUDA_LIBRARY", RunfilePath("tests/gpu/libfake_cuda.so").c_str(), 1);
+  } else {
+    SomeDriver();
   }
   if (mode == Mode::kNoDriver && client::FindCudaDriver() != nullptr) {
     return state.SkipWithError("this machine has a GPU driver");

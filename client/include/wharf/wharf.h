@@ -462,7 +462,8 @@ typedef enum wharf_memory_type {
  * do not overlap. If the type or the device is unknown, the driver is asked each time. */
 WHARF_API wharf_status_t wharf_announce_memory(wharf_client_t* client, const void* data,
                                                size_t length, wharf_memory_type_t type, int device);
-/* `data` is where an announcement starts, or the result is WHARF_ERR_NOT_FOUND. */
+/* Ends the announcement that starts at `data`, and releases the memory's registration unless it is
+ * in use, also if it was never announced. WHARF_ERR_NOT_FOUND if there was neither to end. */
 WHARF_API wharf_status_t wharf_withdraw_memory(wharf_client_t* client, const void* data);
 
 /* Vouches for all buffers of the worker's later calls, so that none is looked up.

@@ -48,7 +48,7 @@ class RangeCacheProperty : public testing::TestWithParam<bool> {
     const size_t removed = std::erase_if(reference_, [&](const KnownRange& range) {
       return range.start == start && range.region == region;
     });
-    ASSERT_EQ(table_.Remove(start, region), removed == 1);
+    ASSERT_EQ(table_.Remove(start, region).has_value(), removed == 1);
   }
 
   void StepFind(RangeCache& cache) {
