@@ -15,6 +15,8 @@ await_all() {
   done
 }
 
+bash "$(dirname "$0")/new_mac_job.sh"
+
 start_guest_node
 # The daemon shares one emulated CPU with all that follows, and its handshakes have a deadline.
 renice --priority 19 $$ >/dev/null

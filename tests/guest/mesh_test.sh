@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # With 16 processes on each of two nodes, all talking to all in two classes, a node has two QPs.
+# Before that, the same guests run new_mac_job.sh.
 #
 #   tests/guest/mesh_test.sh PREFIX
 set -euo pipefail
