@@ -123,9 +123,15 @@ void DciPool::SetStalls(DciUser& user, int stalls) {
   user.stalls_ = stalls;
 }
 
+// Even with nobody waiting, silent peers may have only half of the pool.
 bool DciPool::IsWanted(const PooledDci& dci) const {
-  return dci.users.size() > 1 ||
-         !(dci.role == PooledDci::kQuarantine ? quarantined_ : waiting_).empty();
+  if (dci.role == PooledDci::kQuarantine) {
+    return !quarantined_.empty();
+  }
+  const auto taken = std::ranges::count_if(dcis_, [](const PooledDci& each) {
+    return each.role == PooledDci::kPooled && !each.users.empty();
+  });
+  return dci.users.size() > 1 || !waiting_.empty() || 2 * taken > policy().pool_size + 1;
 }
 
 void DciPool::Review(DciUser& user, TimePoint now) {

@@ -107,6 +107,14 @@ INSTANTIATE_TEST_SUITE_P(, DciPolicyTest, testing::ValuesIn(kSharings), [](const
   return verbs::kDciSharingNames[static_cast<size_t>(info.param)];
 });
 
+TEST(DciPoolTest, SilentPeersLoseThePoolEvenIfNobodyWaits) {
+  DcCluster cluster(4, {DciSharing::kDcs, 4, 32});
+  ASSERT_TRUE(cluster.DeliverToAll(50, 1ms));
+  cluster.network.SetPlugged("soft0", false);
+  EXPECT_FALSE(cluster.DeliverToAll(1, 60ms));
+  EXPECT_GE(cluster.Counter("dcis_taken_back"), 2);
+}
+
 TEST(DciPoolTest, WaitersAreServedInOrder) {
   DcCluster cluster(6, {DciSharing::kDcs, 1, 32});
   std::vector<size_t> order;

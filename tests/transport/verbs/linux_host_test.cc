@@ -1,4 +1,4 @@
-// These only ask the kernel. tests/guest/transfer_test.sh changes a neighbour.
+// These only ask the kernel. tests/guest/new_mac_job.sh changes a neighbour.
 #include <gtest/gtest.h>
 
 #include <atomic>
