@@ -9,6 +9,10 @@ source "$(dirname "$0")/../../deploy/demo/node.sh"
 
 has_new_mac() { [[ $(ip neighbour show 192.0.2.2) == *"$mac"* ]]; }
 
+is_linked() {
+  wharf-cat send 192.0.2.2/nobody </dev/null || wharfctl lanes | grep -w up
+}
+
 stream() {
   {
     until [[ -e $directory/changed ]]; do head -c 100000 /dev/urandom && sleep 0.1; done
@@ -18,6 +22,8 @@ stream() {
 
 send() {
   barrier "$transport.listening"
+  # In an emulator, a daemon's first handshake can miss its deadline.
+  await "${started[-1]}" "$directory/wharfd.log" is_linked
   start "$directory/cat.log" stream
   await "${started[-1]}" "$directory/cat.log" has_new_mac
   sleep 1
