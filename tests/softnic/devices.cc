@@ -23,7 +23,7 @@ std::optional<Ip> AddressAt(const Nic& nic, uint32_t index) {
   if (nic.kind == Kind::kEfa) {
     return index == 0 ? std::optional(nic.addresses[0]) : std::nullopt;
   }
-  const size_t position = (index - kFirstAddressIndex) / 2;
+  const size_t position = (index - kFirstAddressIndex - nic.gid_holes) / 2;
   return position < nic.addresses.size() ? std::optional(nic.addresses[position]) : std::nullopt;
 }
 

@@ -86,6 +86,14 @@ void Network::RaiseEvent(const std::string& nic, ibv_event_type event) {
   }
 }
 
+void Network::MoveGids(const std::string& nic) {
+  {
+    const std::lock_guard lock(world_->mutex);
+    world_->FindNic(nic).gid_holes += 2;
+  }
+  RaiseEvent(nic, IBV_EVENT_GID_CHANGE);
+}
+
 void Network::FailQp(const std::string& nic, uint32_t qp_number) {
   const std::lock_guard lock(world_->mutex);
   Qp& qp = *world_->FindNic(nic).qps.at(qp_number);

@@ -234,6 +234,7 @@ struct Nic : ibv_device {
   bool plugged = true;
   bool port_up = true;
   std::map<Ip, Mac> neighbours;
+  uint32_t gid_holes = 0;  // Before those of the addresses.
   int interface = 1;
   bool ignores_probes = false;
   std::vector<verbs::HostObserver*> observers;

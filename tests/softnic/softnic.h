@@ -99,6 +99,8 @@ class Network {
   void IgnoreProbes(const std::string& nic);
   // For events of the port or the device. A port that reports an error is down until it is active.
   void RaiseEvent(const std::string& nic, ibv_event_type event);
+  // As when its addresses are removed and added again: they get other indices.
+  void MoveGids(const std::string& nic);
   void FailQp(const std::string& nic, uint32_t qp_number);
   // The next `times` calls of a verb that creates or modifies, such as "ibv_create_ah", fail.
   void FailVerb(const std::string& nic, const std::string& verb, int error, int times = 1);

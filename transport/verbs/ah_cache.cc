@@ -104,6 +104,7 @@ AhCache::Resolution AhCache::Resolve(const AhKey& key, const Path& path,
     return path.remote.is_roce() ? host_.FindNextHop(key.source, key.destination) : std::nullopt;
   };
   std::unique_lock lock(mutex_);
+  const uint64_t flushes = flushes_;
   const bool distrust = distrusted_.erase(key.destination) > 0;
   lock.unlock();
   std::optional<NextHop> hop = next_hop();
@@ -125,7 +126,7 @@ AhCache::Resolution AhCache::Resolve(const AhKey& key, const Path& path,
   created->hop_ = hop && hop->mac.empty() ? next_hop() : hop;
 
   lock.lock();
-  const auto entry = live_.emplace(live_.end());
+  const auto entry = live_.emplace(key.destination, std::weak_ptr<AddressHandle>());
   const Handle handle(created.release(), [this, entry](AddressHandle* unused) {
     host_.Offload([this, entry, unused] {
       const std::unique_ptr<AddressHandle> doomed(unused);
@@ -137,10 +138,15 @@ AhCache::Resolution AhCache::Resolve(const AhKey& key, const Path& path,
       live_.erase(entry);
     });
   });
-  *entry = handle;
+  entry->second = handle;
   lock.unlock();
   // News that came before it was listed has passed it by.
-  Recheck(handle);
+  Recheck({handle});
+  if (flushes != flushes_) {
+    Invalidate(
+        Invalidation::kFlush, [&](const AddressHandle& other) { return &other == handle.get(); },
+        &key.destination);
+  }
   return handle;
 }
 
@@ -184,11 +190,13 @@ void AhCache::Sweep() {
   Trim();
 }
 
-std::vector<AhCache::Handle> AhCache::LiveHandles() {
+std::vector<AhCache::Handle> AhCache::LiveHandles(const Gid* destination) {
   const std::lock_guard lock(mutex_);
   std::vector<Handle> handles;
-  for (const std::weak_ptr<AddressHandle>& entry : live_) {
-    if (Handle handle = entry.lock()) {
+  const auto [first, last] = destination != nullptr ? live_.equal_range(*destination)
+                                                    : std::pair(live_.begin(), live_.end());
+  for (auto entry = first; entry != last; ++entry) {
+    if (Handle handle = entry->second.lock()) {
       handles.push_back(std::move(handle));
     }
   }
@@ -196,9 +204,10 @@ std::vector<AhCache::Handle> AhCache::LiveHandles() {
 }
 
 size_t AhCache::Invalidate(Invalidation cause,
-                           absl::FunctionRef<bool(const AddressHandle&)> matches) {
+                           absl::FunctionRef<bool(const AddressHandle&)> matches,
+                           const Gid* destination) {
   size_t count = 0;
-  for (const Handle& handle : LiveHandles()) {
+  for (const Handle& handle : LiveHandles(destination)) {
     if (!matches(*handle)) {
       continue;
     }
@@ -223,20 +232,32 @@ size_t AhCache::Invalidate(Invalidation cause,
 }
 
 size_t AhCache::Flush() {
+  ++flushes_;
   return Invalidate(Invalidation::kFlush, [](const AddressHandle&) { return true; });
 }
 
 size_t AhCache::InvalidatePort(uint8_t port, Invalidation cause) {
-  return Invalidate(cause, [&](const AddressHandle& handle) { return handle.key_.port == port; });
+  ++flushes_;
+  // The event does not say which GID has changed, and any new address of the netdev raises it.
+  std::map<uint8_t, Gid> table;
+  const auto has_moved = [&](const AhKey& key) {
+    if (ibv_gid_entry entry{}; table.try_emplace(key.gid_index).second &&
+                               ibv_query_gid_ex(pd_.context, port, key.gid_index, &entry, 0) == 0) {
+      table[key.gid_index] = {std::to_array(entry.gid.raw)};
+    }
+    return table[key.gid_index] != key.source;
+  };
+  return Invalidate(cause, [&](const AddressHandle& handle) {
+    return handle.key_.port == port && (cause != Invalidation::kGid || has_moved(handle.key_));
+  });
 }
 
 size_t AhCache::ReportTimeout(const AddressHandle& handle) {
   if (handle.invalidation() != Invalidation::kNone) {
     return 0;
   }
-  return Invalidate(Invalidation::kTimeout, [&](const AddressHandle& other) {
-    return other.key_.destination == handle.key_.destination;
-  });
+  return Invalidate(
+      Invalidation::kTimeout, [](const AddressHandle&) { return true; }, &handle.key_.destination);
 }
 
 void AhCache::OnNeighbour(const NextHop& hop) {
@@ -245,22 +266,25 @@ void AhCache::OnNeighbour(const NextHop& hop) {
   });
 }
 
-void AhCache::OnRoutesChanged() {
-  for (const Handle& handle : LiveHandles()) {
-    Recheck(handle);
-  }
-}
+void AhCache::OnRoutesChanged() { Recheck(LiveHandles()); }
 
-void AhCache::Recheck(const Handle& handle) {
-  if (!handle->hop_ || handle->invalidation() != Invalidation::kNone) {
-    return;
+void AhCache::Recheck(const std::vector<Handle>& handles) {
+  std::map<Invalidation, std::set<const AddressHandle*>> stale;
+  for (const Handle& handle : handles) {
+    if (!handle->hop_ || handle->invalidation() != Invalidation::kNone) {
+      continue;
+    }
+    const std::optional<NextHop> now =
+        host_.FindNextHop(handle->key_.source, handle->key_.destination);
+    if (!now || !now->IsSameNeighbour(*handle->hop_)) {
+      stale[Invalidation::kRoute].insert(handle.get());
+    } else if (HasNewMac(*handle->hop_, *now)) {
+      stale[Invalidation::kNeighbour].insert(handle.get());
+    }
   }
-  const std::optional<NextHop> now =
-      host_.FindNextHop(handle->key_.source, handle->key_.destination);
-  const bool rerouted = !now || !now->IsSameNeighbour(*handle->hop_);
-  if (rerouted || HasNewMac(*handle->hop_, *now)) {
-    Invalidate(rerouted ? Invalidation::kRoute : Invalidation::kNeighbour,
-               [&](const AddressHandle& other) { return &other == handle.get(); });
+  for (const auto& group : stale) {
+    Invalidate(group.first,
+               [&](const AddressHandle& each) { return group.second.contains(&each); });
   }
 }
 

@@ -126,9 +126,11 @@ class AhCache final : public HostObserver {
   using Resolution = absl::StatusOr<Handle>;
 
   Resolution Resolve(const AhKey& key, const Path& path, const TrafficMarks& marks);
-  void Recheck(const Handle& handle);
-  size_t Invalidate(Invalidation cause, absl::FunctionRef<bool(const AddressHandle&)> matches);
-  std::vector<Handle> LiveHandles();
+  void Recheck(const std::vector<Handle>& handles);
+  size_t Invalidate(Invalidation cause, absl::FunctionRef<bool(const AddressHandle&)> matches,
+                    const Gid* destination = nullptr);
+  // All, or those for one destination.
+  std::vector<Handle> LiveHandles(const Gid* destination = nullptr);
 
   // These need `mutex_`.
   bool IsExpired(const AddressHandle& handle) const;
@@ -146,7 +148,9 @@ class AhCache final : public HostObserver {
   std::list<Handle> by_use_;  // The cached ones, least recently acquired first.
   std::map<AhKey, std::list<Handle>::iterator> cached_;
   std::map<AhKey, std::weak_ptr<AddressHandle>> pinned_;
-  std::list<std::weak_ptr<AddressHandle>> live_;  // Also bypassed, evicted and stale ones.
+  // By destination. Also bypassed, evicted and stale ones.
+  std::multimap<Gid, std::weak_ptr<AddressHandle>> live_;
+  std::atomic<uint64_t> flushes_ = 0;  // And events of a port.
   std::map<AhKey, std::shared_future<Resolution>> resolving_;
   std::set<Gid> distrusted_;  // Destinations whose next resolution must not trust the kernel.
 

@@ -77,11 +77,9 @@ class DcLane final : public EndpointLane, DciUser {
 
   bool ReadChunk(uint64_t ordinal, std::span<std::byte> into, uint32_t local_key,
                  uint64_t remote_address, uint32_t remote_key) override {
-    const bool fresh = device().host().now() < pulse_seen_at_ + kPulseValidity;
-    needs_pulse_ |= !fresh && pulses_pending_ == 0;
     // Each may bring a read of the pulse, and those beyond the limit would hold up the frames.
     const size_t most = std::max(std::min(local().max_reads, remote().max_reads) / 2, 1U);
-    if (!Admit(fresh && chunks_.size() < most)) {
+    if (!Admit(chunks_.size() < most)) {
       return false;
     }
     chunks_.push_back(ordinal);
@@ -104,13 +102,8 @@ class DcLane final : public EndpointLane, DciUser {
       return;
     }
     if (std::exchange(needs_pulse_, false)) {
-      ++pulses_pending_;
-      requests_.push_back({.kind = Request::kPulse,
-                           .into = {reinterpret_cast<uintptr_t>(&pulse_.peers), sizeof pulse_.peers,
-                                    endpoint_.pulse_mr().lkey},
-                           .remote_address = remote().pulse_address,
-                           .remote_key = remote().pulse_key,
-                           .chunks = std::exchange(chunks_unguarded_, 0)});
+      requests_.push_back(PulseRequest());
+      requests_.back().chunks = std::exchange(chunks_unguarded_, 0);
     }
     endpoint_.pool().Submit(*this);
   }
@@ -122,8 +115,17 @@ class DcLane final : public EndpointLane, DciUser {
     ibv_sge into{};
     uint64_t remote_address = 0;
     uint32_t remote_key = 0;
-    size_t chunks = 0;  // That a pulse vouches for.
+    size_t chunks = 0;    // That a pulse vouches for.
+    bool blocks = false;  // Nothing follows this pulse until it is complete.
   };
+
+  Request PulseRequest() const {
+    return {.kind = Request::kPulse,
+            .into = {reinterpret_cast<uintptr_t>(&pulse_.peers), sizeof pulse_.peers,
+                     endpoint_.pulse_mr().lkey},
+            .remote_address = remote().pulse_address,
+            .remote_key = remote().pulse_key};
+  }
 
   // Before any buffer goes back to its owner.
   void SetPulse(uint64_t value) { std::atomic_ref(pulse_.own).store(value); }
@@ -134,13 +136,21 @@ class DcLane final : public EndpointLane, DciUser {
     return admitted;
   }
 
-  size_t unposted() const override { return running() ? requests_.size() - posted_ : 0; }
+  size_t unposted() const override {
+    const bool blocked = posted_ > 0 && requests_[posted_ - 1].blocks;
+    return running() && !blocked ? requests_.size() - posted_ : 0;
+  }
 
   bool FitsNext(const Dci& dci) const override {
     return dci.HasRoom(requests_[posted_].frame_bytes);
   }
 
   void PostNext(Dci& dci, uint16_t stream) override {
+    if (requests_[posted_].kind == Request::kRead &&
+        device().host().now() >= pulse_seen_at_ + kPulseValidity) {
+      requests_.insert(requests_.begin() + static_cast<ptrdiff_t>(posted_), PulseRequest())
+          ->blocks = true;
+    }
     const Request& request = requests_[posted_++];
     const Dci::Addressing addressing{this, stream, address(), remote()};
     if (request.kind == Request::kFrame) {
@@ -170,7 +180,6 @@ class DcLane final : public EndpointLane, DciUser {
   }
 
   void OnPulse(size_t chunks) {
-    --pulses_pending_;
     if (std::atomic_ref(pulse_.peers).load() != remote().lane_tag) {
       Fail("the peer has ended its side of the lane");
       return;
@@ -261,7 +270,6 @@ class DcLane final : public EndpointLane, DciUser {
   size_t chunks_unguarded_ = 0;  // At its back, with no pulse behind them yet.
   size_t chunks_landed_ = 0;     // At its front.
   bool needs_pulse_ = false;
-  size_t pulses_pending_ = 0;
   TimePoint pulse_seen_at_;
   TimePoint ask_for_pulse_at_ = TimePoint::max();
 };

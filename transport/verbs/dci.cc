@@ -48,6 +48,8 @@ absl::StatusOr<std::shared_ptr<Dci>> Dci::Create(Device& device, const ibv_qp_at
   }
   const uint32_t depth = log_streams > 0 ? kStreamedDciDepth : kDciDepth;
   auto member = device.queues().CreateQp(depth, [&](ibv_qp_init_attr& plain) {
+    // libmlx5 takes each completion for the queue's tail, so a late stream moves that back.
+    plain.cap.max_send_wr = log_streams > 0 ? 2 * depth : depth;
     mlx5dv_qp_init_attr dc{};
     dc.dc_init_attr.dc_type = MLX5DV_DCTYPE_DCI;
     dc.dc_init_attr.dci_streams = {.log_num_concurent = log_streams, .log_num_errored = 0};

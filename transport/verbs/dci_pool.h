@@ -36,8 +36,11 @@ class DciUser {
   // It wants DciPool::Review() by then.
   virtual void ReviewBy(TimePoint time) = 0;
 
-  // Since when a request has gone unanswered, on any DCI, or TimePoint::max().
-  TimePoint unanswered_since() const { return unanswered_since_; }
+  // Since when a request has gone unanswered, on any DCI, or TimePoint::max(). Waiting for a DCI
+  // is no silence, unless its own peer has caused that.
+  TimePoint unanswered_since() const {
+    return in_flight_ > 0 || stalls_ > 0 ? unanswered_since_ : TimePoint::max();
+  }
 
  protected:
   ~DciUser() = default;
@@ -162,7 +165,7 @@ class DciPool {
   std::deque<DciUser*> waiting_;
   std::deque<DciUser*> quarantined_;  // Waiting too.
   size_t stalled_users_ = 0;
-  TimePoint stalled_since_;  // When the first of those stalled.
+  TimePoint stalled_since_;  // When the latest wave of those began.
 };
 
 }  // namespace wharf::verbs

@@ -115,8 +115,12 @@ void DciPool::TakeBack(PooledDci& dci) {
 }
 
 void DciPool::SetStalls(DciUser& user, int stalls) {
-  if (stalls > 0 && user.stalls_ == 0 && stalled_users_++ == 0) {
-    stalled_since_ = user.progress_at_ + Duration(1);
+  if (stalls > 0 && user.stalls_ == 0) {
+    // A peer that was above doubt begins a new wave.
+    if (!IsDoubtful(user)) {
+      stalled_since_ = std::max(stalled_since_, user.progress_at_ + Duration(1));
+    }
+    ++stalled_users_;
   } else if (stalls == 0 && user.stalls_ > 0) {
     --stalled_users_;
   }
@@ -150,7 +154,8 @@ void DciPool::Review(DciUser& user, TimePoint now) {
            (held.role == PooledDci::kStreamed || &each == held.dci->oldest_user()) &&
            now - since >= kStallTime * (1 << std::min(each.stalls_, kMaxDoublings));
   };
-  if (!has_stalled(user) || !IsWanted(held)) {
+  // If it is the engine that has paused, the progress may still be in the CQ.
+  if (device_.dispatcher().is_behind() || !has_stalled(user) || !IsWanted(held)) {
     user.ReviewBy(now + kStallTime / 4);
     return;
   }

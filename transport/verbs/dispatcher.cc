@@ -124,6 +124,7 @@ void Dispatcher::FailAll(const absl::Status& error) {
 bool Dispatcher::Poll() {
   std::array<ibv_wc, kMaxBatch> storage;
   const std::span<const ibv_wc> batch = queues_.Take(storage);
+  behind_ = batch.size() == kMaxBatch;
   if (!batch.empty()) {
     for (const ibv_wc& completion : batch) {
       Deliver(completion);

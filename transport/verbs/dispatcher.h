@@ -68,6 +68,8 @@ class Dispatcher final : Poller {
     }
   }
   void WakeBy(Sleeper& sleeper, TimePoint time);
+  // Whether the last poll may have left completions behind.
+  bool is_behind() const { return behind_; }
   // When Poll() next has work without a completion.
   TimePoint next_deadline() const;
 
@@ -119,6 +121,7 @@ class Dispatcher final : Poller {
   Forwarder<&Dispatcher::OnTimer> timer_watcher_{*this};
   Forwarder<&Dispatcher::RunPosted> post_watcher_{*this};
   EventLoop* loop_ = nullptr;
+  bool behind_ = false;
   absl::flat_hash_map<uint32_t, Attachment> handlers_;
 
   uint64_t last_serial_ = 0;

@@ -1,10 +1,12 @@
 // The Host of a real machine: rtnetlink, and the system's clock and threads.
+#include <linux/capability.h>
 #include <linux/neighbour.h>
 #include <linux/rtnetlink.h>
 #include <netinet/in.h>
 #include <netlink/attr.h>
 #include <netlink/msg.h>
 #include <netlink/netlink.h>
+#include <spdlog/spdlog.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -152,6 +154,13 @@ Neighbour AskAboutNeighbour(int type, const NextHop& hop) {
   return neighbour;
 }
 
+bool HasNetAdmin() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[0].effective & (1U << CAP_NET_ADMIN)) != 0;
+}
+
 class LinuxHost final : public Host {
  public:
   explicit LinuxHost(NetlinkSocket news) : news_(std::move(news)) {}
@@ -217,7 +226,12 @@ class LinuxHost final : public Host {
       return;
     }
     if (distrust) {
-      AskAboutNeighbour(RTM_DELNEIGH, hop);  // Needs CAP_NET_ADMIN.
+      AskAboutNeighbour(RTM_DELNEIGH, hop);
+      if (!HasNetAdmin() && !warned_.exchange(true)) {
+        spdlog::warn(
+            "without CAP_NET_ADMIN, a peer's unannounced new MAC is found only when the "
+            "kernel next checks it, which can take longer than peer.timeout");
+      }
     }
     // Any packet through the IP stack makes it check a stale entry, within some seconds.
     send(UdpSocketTo(hop.address, hop.interface).get(), nullptr, 0, MSG_DONTWAIT | MSG_DONTROUTE);
@@ -252,6 +266,7 @@ class LinuxHost final : public Host {
 
   const NetlinkSocket news_;
   std::atomic<uint64_t> random_ = RandomId();
+  std::atomic<bool> warned_ = false;
   WorkPool pool_;
   Wakeup stopping_;
   std::jthread watcher_;

@@ -13,6 +13,9 @@ namespace {
 
 // However short the TTL.
 constexpr Duration kMinRefreshPeriod = std::chrono::milliseconds(10);
+// After a refresh has failed.
+constexpr Duration kMinRefreshPause = std::chrono::milliseconds(500);
+constexpr Duration kMaxRefreshPause = std::chrono::seconds(64);
 // A lane is busy once it has made a step of activity in this time, and then kept it up for as long.
 constexpr Duration kBusyTime = std::chrono::seconds(1);
 
@@ -159,10 +162,13 @@ void RdmaLane::KeepAddressFresh(TimePoint now) {
     }
     LeaseOrError lease = next_lease_.get();
     if (!lease.ok()) {
-      running_ = false;
-      error_ = lease.status();
+      // If the old one is wrong too, the silence will show it.
+      refresh_pause_ = std::clamp(2 * refresh_pause_, kMinRefreshPause, kMaxRefreshPause);
+      next_refresh_allowed_ = now + refresh_pause_;
+      WakeBy(next_refresh_allowed_);
       return;
     }
+    refresh_pause_ = {};
     const Invalidation invalidation = address()->invalidation();
     if (invalidation >= Invalidation::kGid) {
       return;

@@ -118,6 +118,7 @@ class RdmaLane : public Lane, protected Sleeper {
   std::unique_ptr<AhCache::Lease> lease_;
   std::future<LeaseOrError> next_lease_;
   TimePoint next_refresh_allowed_;
+  Duration refresh_pause_{};
   TimePoint expiry_;
   std::optional<uint64_t> expiry_revision_;  // Of the policy from which that was worked out.
   TimePoint doubted_silence_;

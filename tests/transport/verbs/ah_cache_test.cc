@@ -115,14 +115,35 @@ TEST_F(AhCacheTest, OnlyWhatHasChangedIsInvalidated) {
 
 TEST_F(AhCacheTest, AnEventOfThePortOutdatesItsLanes) {
   for (const auto& [event, cause] :
-       {std::pair(IBV_EVENT_GID_CHANGE, "gid"), std::pair(IBV_EVENT_LID_CHANGE, "lid"),
-        std::pair(IBV_EVENT_PORT_ACTIVE, "port")}) {
+       {std::pair(IBV_EVENT_LID_CHANGE, "lid"), std::pair(IBV_EVENT_PORT_ACTIVE, "port")}) {
     const Flow& flow = cluster_.Connect(Transport::kUd, 1);
     cluster_.network.RaiseEvent("soft0", event);
     cluster_.RunFor(1ms);
     EXPECT_TRUE(flow.near.outdated);
     EXPECT_EQ(cluster_.Counter(std::string("ah_cache_invalidations_") + cause), 1);
   }
+}
+
+TEST_F(AhCacheTest, AGidEventOutdatesLanesOnlyIfTheirGidHasMoved) {
+  const Flow& flow = cluster_.Connect(Transport::kRc, 1);
+  cluster_.network.RaiseEvent("soft0", IBV_EVENT_GID_CHANGE);
+  cluster_.RunFor(1ms);
+  EXPECT_FALSE(flow.near.outdated);
+  cluster_.network.MoveGids("soft0");
+  cluster_.RunFor(1ms);
+  EXPECT_TRUE(flow.near.outdated);
+  EXPECT_EQ(cluster_.Counter("ah_cache_invalidations_gid"), 1);
+}
+
+TEST_F(AhCacheTest, ALaneKeepsItsAgedHandleUntilANewOneCanBeMade) {
+  SetPolicy(1s);
+  Flow& flow = cluster_.Connect(Transport::kUd, 1);
+  cluster_.network.FailVerb("soft0", "ibv_create_ah", ETIMEDOUT, 2);
+  cluster_.RunFor(2s);
+  EXPECT_TRUE(cluster_.Deliver(flow, 10, 1ms));
+  EXPECT_EQ(cluster_.census().ahs_created, 1);
+  cluster_.RunFor(1s);
+  EXPECT_EQ(cluster_.census().ahs_created, 2);
 }
 
 TEST_F(AhCacheTest, AnRcLaneAsksToBeReplacedEvenWhenTheCacheIsBypassed) {

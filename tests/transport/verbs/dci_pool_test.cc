@@ -111,8 +111,27 @@ TEST(DciPoolTest, SilentPeersLoseThePoolEvenIfNobodyWaits) {
   DcCluster cluster(4, {DciSharing::kDcs, 4, 32});
   ASSERT_TRUE(cluster.DeliverToAll(50, 1ms));
   cluster.network.SetPlugged("soft0", false);
-  EXPECT_FALSE(cluster.DeliverToAll(1, 60ms));
+  EXPECT_FALSE(cluster.DeliverToAll(1, 70ms));
   EXPECT_GE(cluster.Counter("dcis_taken_back"), 2);
+}
+
+TEST(DciPoolTest, ARackThatDiesAfterAnotherPeerIsCappedToo) {
+  DcCluster cluster(26, {DciSharing::kDcsQuota, 4, 32});
+  ASSERT_TRUE(cluster.DeliverToAll(10, 1ms));
+  cluster.network.SetPlugged("soft26", false);
+  EXPECT_FALSE(cluster.DeliverToAll(10, 10ms));
+  for (int round = 0; round < 10; ++round) {
+    cluster.DeliverToAll(10, 20ms);
+  }
+  Flow& healthy = *cluster.to[0];
+  for (size_t peer = 2; peer <= 25; ++peer) {
+    cluster.network.SetPlugged(SteppedCluster::Nic(peer), false);
+    cluster.to[peer - 1]->backlog = 10;
+  }
+  cluster.RunFor(70ms);
+  healthy.far.Send(RandomBytes(8, 0));
+  cluster.RunFor(1ms);
+  EXPECT_TRUE(cluster.Deliver(healthy, 3, 1ms));
 }
 
 TEST(DciPoolTest, WaitersAreServedInOrder) {
@@ -175,17 +194,20 @@ TEST(DciPoolTest, EachClassHasItsOwnDctAndMarksItsAnswers) {
 
 class DcReadTest : public testing::Test {
  protected:
-  // As a link does: again once the lane is writable.
-  bool Read() {
-    const auto try_to_read = [&] {
-      const bool queued = flow_.near.lane->ReadChunk(0, into_, sink_->keys(0).local,
-                                                     reinterpret_cast<uintptr_t>(from_.data()),
-                                                     source_->keys(0).remote);
-      flow_.near.lane->Flush();
-      return queued;
-    };
-    return try_to_read() ||
-           (cluster_.RunUntil([&] { return flow_.near.writable; }, 1ms) && try_to_read());
+  void Read() {
+    ASSERT_TRUE(flow_.near.lane->ReadChunk(0, into_, sink_->keys(0).local,
+                                           reinterpret_cast<uintptr_t>(from_.data()),
+                                           source_->keys(0).remote));
+    flow_.near.lane->Flush();
+  }
+
+  // A first read, so that the next is posted at once.
+  void SetUp() override {
+    Read();
+    cluster_.RunFor(1ms);
+    ASSERT_TRUE(into_ == from_);
+    std::ranges::fill(into_, std::byte{0});
+    flow_.near.chunks.clear();
   }
 
   DcCluster cluster_{1, {}};
@@ -199,13 +221,28 @@ class DcReadTest : public testing::Test {
 TEST_F(DcReadTest, NothingIsReadFromALaneThatEndedLongAgo) {
   cluster_.Connect(Transport::kDc, 1);  // Keeps the DCT.
   flow_.far.Destroy();
-  EXPECT_FALSE(Read());
+  cluster_.RunFor(100ms);
+  Read();
+  cluster_.RunFor(1ms);
+  EXPECT_TRUE(flow_.near.error);
+  EXPECT_TRUE(into_ == Bytes(from_.size()));
+}
+
+TEST_F(DcReadTest, AReadThatIsPostedAgainLooksAtThePulseFirst) {
+  cluster_.Connect(Transport::kDc, 1);
+  cluster_.network.SetPlugged("soft1", false);
+  Read();
+  cluster_.RunFor(100ms);
+  flow_.far.Destroy();
+  cluster_.network.SetPlugged("soft1", true);
+  cluster_.fabric().FlushAhs();
+  cluster_.RunFor(10ms);
   EXPECT_TRUE(flow_.near.error);
   EXPECT_TRUE(into_ == Bytes(from_.size()));
 }
 
 TEST_F(DcReadTest, AChunkDoesNotFinishIfItsSourceEndsDuringTheRead) {
-  ASSERT_TRUE(Read());
+  Read();
   flow_.far.lane->Stop();
   cluster_.RunFor(1ms);
   EXPECT_TRUE(flow_.near.error);
@@ -214,7 +251,7 @@ TEST_F(DcReadTest, AChunkDoesNotFinishIfItsSourceEndsDuringTheRead) {
 
 TEST_F(DcReadTest, NoReadLandsOnceItsLaneIsDestroyed) {
   cluster_.Connect(Transport::kDc, 1);
-  ASSERT_TRUE(Read());
+  Read();
   flow_.near.Destroy();
   sink_.reset();
   cluster_.RunFor(1ms);

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 constexpr size_t kSimulatedPeers = 48;
 constexpr Duration kSimulatedTime = 1ms;
 
-enum class Load { kUniform, kIncast, kOneHeavy };
+enum class Load { kUniform, kIncast, kOneHeavy, kEightHeavy };
 
 struct Waits {
   double median_us;
@@ -63,13 +63,15 @@ class DciSimulation {
   }
 
   void Offer(Load load, Duration duration) {
-    Flow& heavy = *peers_[0].flow;
+    const size_t first_light = load == Load::kEightHeavy ? 8 : 1;
+    const std::span<Peer> heavy =
+        std::span(peers_).first(load >= Load::kOneHeavy ? first_light : 0);
     for (Peer& peer : peers_) {
       peer.flow->frame_bytes = load == Load::kUniform ? 4096 : 256;
     }
-    if (load == Load::kOneHeavy) {
-      heavy.frame_bytes = 8000;
-      heavy.backlog = SteppedCluster::kEndless;
+    for (const Peer& peer : heavy) {
+      peer.flow->frame_bytes = 8000;
+      peer.flow->backlog = SteppedCluster::kEndless;
     }
     for (Duration time{}; time < duration; time += 500ns) {
       if (load == Load::kIncast && time % 250us == Duration::zero()) {
@@ -78,13 +80,15 @@ class DciSimulation {
           peer.wanted_at.push_back(cluster_.network.now());
         }
       } else if (load != Load::kIncast && random_() % 4 < (load == Load::kUniform ? 3U : 1U)) {
-        Peer& peer = peers_[1 + random_() % (kSimulatedPeers - 1)];
+        Peer& peer = peers_[first_light + random_() % (kSimulatedPeers - first_light)];
         ++peer.flow->backlog;
         peer.wanted_at.push_back(cluster_.network.now());
       }
       Tick();
     }
-    heavy.backlog = 0;
+    for (const Peer& peer : heavy) {
+      peer.flow->backlog = 0;
+    }
     const auto settled = [](const Peer& peer) {
       return peer.wanted_at.empty() && peer.flow->done();
     };
@@ -144,7 +148,7 @@ TEST(DciSimulationTest, NoPolicyThatLendsWholeDcisHasAShorterTailThanTheDefault)
   for (size_t index = 0; index < verbs::kDciSharingNames.size(); ++index) {
     const verbs::DciPolicy policy{.sharing = static_cast<verbs::DciSharing>(index)};
     std::cout << "| `" << verbs::kDciSharingNames[index] << "` |";
-    for (const Load load : {Load::kUniform, Load::kIncast, Load::kOneHeavy}) {
+    for (const Load load : {Load::kUniform, Load::kIncast, Load::kOneHeavy, Load::kEightHeavy}) {
       const Waits waits = simulation.Run(policy, load);
       tails[policy.sharing] += waits.p99_us;
       std::cout << absl::StrFormat(" %.1f / %.1f / %.2f |", waits.median_us, waits.p99_us,
