@@ -37,7 +37,7 @@ Traffic::Traffic(Connection connection, TestClient& sender, TestClient& receiver
       put_handle_(connection.in.worker().Export(put_target_)),
       get_handle_(connection.in.worker().Export(get_source_)),
       counter_handle_(connection.in.worker().Export(receiver.Zeroed(8, Memory::kRegion))),
-      previous_(sender.Zeroed(kAdditionsPerRound * sizeof(uint64_t))) {}
+      previous_(sender.Zeroed(kAdditionsPerRound * sizeof(uint64_t), Memory::kHeap)) {}
 
 bool Traffic::Kind::has_ended() const { return std::ranges::all_of(operations, &Operation::done); }
 
