@@ -1,10 +1,8 @@
 #include "daemon/daemon.h"
 
-#include <grp.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/utsname.h>
 #include <systemd/sd-daemon.h>
 
 #include <array>
@@ -16,17 +14,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "daemon/config/config_file.h"
-#include "daemon/config/listen.h"
 #include "daemon/config/validate.h"
 #include "daemon/control/control_server.h"
 #include "daemon/control/live_policy.h"
-#include "daemon/credentials/credentials.h"
 #include "daemon/data_plane/data_plane.h"
 #include "daemon/directories.h"
 #include "daemon/handover/held_dialer.h"
 #include "daemon/handover/succession.h"
 #include "daemon/logging.h"
+#include "daemon/metrics/metrics_server.h"
 #include "daemon/peers/peer_service.h"
+#include "daemon/site.h"
+#include "daemon/watchdog.h"
 #include "proto/version.h"
 #include "transport/os/random.h"
 #include "transport/os/wakeup.h"
@@ -36,22 +35,6 @@ namespace {
 
 absl::StatusOr<v1::Config> ReadConfig(const Flags& flags) {
   return flags.config_file.empty() ? v1::Config() : LoadConfig(flags.config_file);
-}
-
-std::string HostName() {
-  utsname system{};
-  uname(&system);
-  return system.nodename;
-}
-
-// Each client costs descriptors, and each region locked memory.
-void RaiseSoftLimits() {
-  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
-      limit.rlim_cur = limit.rlim_max;
-      setrlimit(resource, &limit);
-    }
-  }
 }
 
 template <typename T>
@@ -83,6 +66,7 @@ class Daemon {
       }
       return status;
     }
+    watchdog_ = StartWatchdog([this] { data_plane_->Ping(); });
     spdlog::info("wharfd {} is ready in {}, {}", kRelease, directories_.runtime.native(),
                  peers_ ? "listening on " + address_ : "with no network port");
     return absl::OkStatus();
@@ -124,14 +108,9 @@ class Daemon {
     if (absl::Status read = MoveInto(config_, ReadConfig(flags_)); !read.ok()) {
       return read;
     }
-    name_ = config_.node().has_name() ? config_.node().name() : HostName();
-    if (config_.node().has_admin_group()) {
-      const group* admins = getgrnam(config_.node().admin_group().c_str());
-      if (admins == nullptr) {
-        return absl::NotFoundError(absl::StrCat("node.admin_group: this machine has no group \"",
-                                                config_.node().admin_group(), "\""));
-      }
-      admin_group_ = admins->gr_gid;
+    if (absl::Status resolved = MoveInto(site_, Site::Resolve(config_.node(), flags_.config_file));
+        !resolved.ok()) {
+      return resolved;
     }
     absl::Status status =
         MoveInto(directories_, Directories::Find(flags_.runtime_dir, flags_.state_dir));
@@ -178,62 +157,15 @@ class Daemon {
     return absl::OkStatus();
   }
 
-  struct Port {
-    NodeAddress address;
-    Credentials credentials;
-  };
-
-  // `prefix` completes the keys "listen" and "credentials".
-  absl::StatusOr<Port> PreparePort(const char* prefix, const std::string& listen,
-                                   const std::string& directory) const {
-    const auto blame = [prefix](const char* key, const absl::Status& status) {
-      return absl::Status(status.code(), absl::StrCat(prefix, key, ": ", status.message()));
-    };
-    const absl::StatusOr<NodeAddress> address = ListenSpec::Parse(listen)->Resolve();
-    if (!address.ok()) {
-      return blame("listen", address.status());
-    }
-    const absl::StatusOr<Credentials> credentials =
-        LoadCredentials(std::filesystem::path(flags_.config_file).parent_path() / directory);
-    if (!credentials.ok()) {
-      return blame("credentials", credentials.status());
-    }
-    return Port{*address, *credentials};
-  }
-
-  void SetAddress(std::string address) {
-    address_ = std::move(address);
+  absl::Status CreatePeerService() {
+    address_ = site_.peers ? site_.peers->address.ToString() : "";
     inheritance_.CheckAddress(address_);
     node_id_ = inheritance_.exists() ? inheritance_.node_id() : RandomId();
-  }
-
-  absl::Status CreatePeerService() {
-    const v1::Node& node = config_.node();
-    if (!node.has_listen()) {
-      SetAddress("");
+    if (!site_.peers) {
       return absl::OkStatus();
     }
-    const absl::StatusOr<Port> port = PreparePort("node.", node.listen(), node.credentials());
-    if (!port.ok()) {
-      return port.status();
-    }
-    const auto& [address, credentials] = *port;
-    SetAddress(address.ToString());
-    const uint32_t tcp_port = node.has_tcp_port() ? node.tcp_port() : address.port + 1U;
-    return MoveInto(peers_,
-                    PeerService::Create({
-                        .node_id = node_id_,
-                        .node_name = name_,
-                        .listen_host = address.host,
-                        .listen_port = address.port,
-                        .tcp_lane_port = static_cast<uint16_t>(tcp_port),
-                        .ca_pem = credentials.ca_pem,
-                        .certificate_pem = credentials.certificate_pem,
-                        .private_key_pem = credentials.private_key_pem,
-                        .transports = {node.transports().begin(), node.transports().end()},
-                        .devices = {node.devices().begin(), node.devices().end()},
-                        .policy = std::make_shared<const Policy>(ToEnginePolicy(config_.policy())),
-                    }));
+    const auto policy = std::make_shared<const Policy>(ToEnginePolicy(config_.policy()));
+    return MoveInto(peers_, PeerService::Create(site_.PeerOptions(node_id_, policy)));
   }
 
   absl::Status StartDataPlane() {
@@ -250,12 +182,14 @@ class Daemon {
 
   absl::Status OpenPorts() {
     const auto accept = [this](EstablishedLane lane) { data_plane_->AcceptLane(std::move(lane)); };
-    const absl::Status serving = peers_ ? peers_->Serve(accept) : absl::OkStatus();
+    absl::Status serving = peers_ ? peers_->Serve(accept) : absl::OkStatus();
+    serving = serving.ok() ? StartMetrics() : serving;
     return serving.ok() ? StartControl() : serving;
   }
 
   // Returns the last epoch.
   uint32_t ClosePorts() {
+    metrics_.reset();  // First, since it takes a while.
     control_.reset();
     if (!peers_) {
       return 0;
@@ -284,22 +218,26 @@ class Daemon {
     return absl::OkStatus();
   }
 
-  absl::Status StartControl() {
-    const v1::Node& node = config_.node();
-    Port remote;
-    if (node.has_admin_listen()) {
-      if (absl::Status prepared = MoveInto(
-              remote, PreparePort("node.admin_", node.admin_listen(), node.admin_credentials()));
-          !prepared.ok()) {
-        return prepared;
-      }
+  absl::Status StartMetrics() {
+    if (!site_.metrics) {
+      return absl::OkStatus();
     }
+    const MetricsServer::Sources sources{
+        .report = [this] { return GetReport(); },
+        .traffic = [this] { return data_plane_->GetTraffic(); },
+        .credentials = [this] { return site_.ReportCredentials(); },
+    };
+    const absl::Status status = MoveInto(metrics_, MetricsServer::Start(*site_.metrics, sources));
+    return {status.code(), absl::StrCat("node.metrics_listen: ", status.message())};
+  }
+
+  absl::Status StartControl() {
     return MoveInto(control_,
                     ControlServer::Start({
                         .runtime_dir = directories_.runtime,
-                        .admin_group = admin_group_,
+                        .admin_group = site_.admin_group,
                         .node_id = node_id_,
-                        .node_name = name_,
+                        .node_name = site_.name,
                         .address = address_,
                         .config_file = flags_.config_file,
                         .policy = policy_.get(),
@@ -309,8 +247,11 @@ class Daemon {
                             [this] { return peers_ ? peers_->ListAhs() : std::vector<AhReport>(); },
                         .flush_address_handles = [this] { return peers_ ? peers_->FlushAhs() : 0; },
                         .administration = data_plane_.get(),
-                        .remote_address = node.has_admin_listen() ? remote.address.ToString() : "",
-                        .remote_credentials = remote.credentials,
+                        .remote_address = site_.admin ? site_.admin->address.ToString() : "",
+                        .remote_credentials = site_.admin ? site_.admin->source() : nullptr,
+                        .chosen_transports = site_.transports,
+                        .chosen_devices = site_.devices,
+                        .credentials = [this] { return site_.ReportCredentials(); },
                     }));
   }
 
@@ -353,9 +294,8 @@ class Daemon {
   Inheritance inheritance_;
   uint64_t node_id_ = 0;
   v1::Config config_;  // As at the start.
-  std::string name_;
+  Site site_;
   std::string address_;
-  std::optional<gid_t> admin_group_;
   std::shared_ptr<const Policy> first_policy_;
 
   // Destroyed bottom-up: the lanes go before the service that built them, and the locks last.
@@ -364,13 +304,22 @@ class Daemon {
   std::unique_ptr<PeerService> peers_;  // Null without a network port.
   std::optional<HeldDialer> dialer_;
   std::unique_ptr<DataPlane> data_plane_;
+  std::unique_ptr<MetricsServer> metrics_;
   std::unique_ptr<ControlServer> control_;
   std::optional<Bequest> bequest_;
+  std::jthread watchdog_;
 };
 
 }  // namespace
 
-absl::Status CheckConfig(const Flags& flags) { return ReadConfig(flags).status(); }
+void RaiseSoftLimits() {
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      limit.rlim_cur = limit.rlim_max;
+      setrlimit(resource, &limit);
+    }
+  }
+}
 
 absl::Status Run(const Flags& flags) {
   sigset_t signals;

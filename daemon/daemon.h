@@ -14,8 +14,12 @@ struct Flags {
   bool take_over = false;
 };
 
-// Checks the file by itself, whatever machine this is.
-absl::Status CheckConfig(const Flags& flags);
+// Each client costs descriptors, and each region locked memory.
+void RaiseSoftLimits();
+
+// Checks the config file by itself or, `on_this_machine`, finds all that would stop Run(), but for
+// another daemon in the same directories. It changes nothing.
+absl::Status CheckConfig(const Flags& flags, bool on_this_machine);
 
 // Serves until SIGTERM or SIGINT, and rereads the config file on SIGHUP. After a handover, to a
 // successor or on SIGUSR2 to systemd, it exits the process. No other thread may exist yet, since it

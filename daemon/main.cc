@@ -20,6 +20,7 @@ constexpr const char* kSystemConfigFile = "/etc/wharf/wharfd.toml";
 int Main(int argc, char** argv) {
   Flags flags;
   bool check_only = false;
+  bool syntax_only = false;
   CLI::App app("Wharf's per-node RDMA daemon.", "wharfd");
   app.add_option("--config", flags.config_file,
                  std::string("The config file. Default: ") + kSystemConfigFile + ", if it exists")
@@ -34,7 +35,11 @@ int Main(int argc, char** argv) {
       ->type_name("DIR");
   app.add_flag("--take-over", flags.take_over,
                "Replace the running daemon, if there is one, and keep its clients and traffic");
-  app.add_flag("--check-config", check_only, "Check the config file and exit");
+  CLI::Option* check =
+      app.add_flag("--check-config", check_only,
+                   "Find what would stop a start on this machine as this user, and exit");
+  app.add_flag("--syntax-only", syntax_only, "Check the file by itself, for use on any machine")
+      ->needs(check);
   app.set_version_flag("--version", "wharfd " + std::string(kRelease));
   manual::AddOptions(app);
   CLI11_PARSE(app, argc, argv);
@@ -42,7 +47,7 @@ int Main(int argc, char** argv) {
   if (flags.config_file.empty() && (check_only || access(kSystemConfigFile, F_OK) == 0)) {
     flags.config_file = kSystemConfigFile;
   }
-  const absl::Status status = check_only ? CheckConfig(flags) : Run(flags);
+  const absl::Status status = check_only ? CheckConfig(flags, !syntax_only) : Run(flags);
   if (!status.ok()) {
     LogFatalError(std::string(status.message()));
     return 1;

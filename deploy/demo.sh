@@ -25,8 +25,8 @@ demo_on_loopback() {
 
   heading "Measure the same within one node, where messages bypass the daemon"
   start_listener "$scratch/local.log" wharf-perf serve local
-  show wharf-perf latency local
-  show wharf-perf rate local
+  show wharf-perf latency local --size 8
+  show wharf-perf rate local --size 8
 
   change_policy
   WHARF_RUNTIME_DIR=$scratch/receiver/run change_policy >/dev/null

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing. Nothing else in Wharf's scripts uses sudo.
 #
-#   deploy/setup.sh [build] [test] [guest] [lint] [fuzz]     (default: build)
+#   deploy/setup.sh [build] [test] [guest] [lint] [fuzz] [package] [deploy]     (default: build)
 set -euo pipefail
 
 declare -A groups=(
@@ -16,7 +16,7 @@ declare -A groups=(
   [lint]="clang-format-19 clang-tidy-22 git jq libucx-dev shellcheck"
   [fuzz]="clang-19 libclang-rt-19-dev spin"
   [package]="debhelper patchelf"
-  [deploy]="cmake git make man-db systemd"
+  [deploy]="cmake curl git iproute2 jq make man-db openssl systemd tmux"
 )
 
 wanted=()

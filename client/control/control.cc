@@ -59,7 +59,6 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const std::string& path) 
 
 absl::StatusOr<std::shared_ptr<grpc::Channel>> ConnectRemotely(
     const std::string& address, const std::filesystem::path& credentials_dir) {
-  constexpr size_t kMaxPemBytes = size_t{1} << 20;
   grpc::SslCredentialsOptions tls;
   for (const auto& [name, pem] : {std::pair(kCaFile, &tls.pem_root_certs),
                                   std::pair(kOperatorCertificateFile, &tls.pem_cert_chain),
@@ -197,6 +196,18 @@ absl::StatusOr<v1::LaneList> ControlClient::ListLanes() const {
 
 absl::StatusOr<v1::Stats> ControlClient::GetStats() const {
   return Connection(*this, Access::kAnyUser).Call(&v1::Control::Stub::GetStats);
+}
+
+absl::StatusOr<v1::Traffic> ControlClient::GetTraffic() const {
+  return Connection(*this, Access::kAdminIfAllowed).Call(&v1::Control::Stub::GetTraffic);
+}
+
+absl::StatusOr<v1::ProbeResult> ControlClient::Probe(const std::string& address,
+                                                     const std::string& traffic_class) const {
+  v1::ProbeRequest request;
+  request.set_address(address);
+  request.set_traffic_class(traffic_class);
+  return Connection(*this, Access::kAdmin).Call(&v1::Admin::Stub::Probe, request);
 }
 
 absl::StatusOr<v1::PolicyState> ControlClient::GetPolicy() const {

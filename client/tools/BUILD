@@ -29,12 +29,23 @@ wharf_library(
     ],
 )
 
+wharf_library(
+    name = "progress",
+    srcs = ["common/progress.cc"],
+    hdrs = ["common/progress.h"],
+    deps = [
+        "//proto/text:human",
+        "//transport/os/periodic",
+    ],
+)
+
 wharf_binary(
     name = "wharf-cat",
     srcs = glob(["cat/*"]),
     deps = [
         ":command_line",
         ":failure",
+        ":progress",
         "//client:wharf",
     ],
 )
@@ -50,6 +61,7 @@ wharf_library(
     deps = [
         ":cuda_device",
         ":failure",
+        ":progress",
         "//client:wharf",
     ],
 )

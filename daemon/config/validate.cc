@@ -77,12 +77,16 @@ void CheckNetwork(const v1::Node& node, Checker& check) {
   }
 }
 
-void CheckRemoteAdministration(const v1::Node& node, Checker& check) {
-  const Key key = {"node", "admin_listen"};
-  const absl::StatusOr<ListenSpec> listen = ListenSpec::Parse(node.admin_listen());
+void CheckOtherPort(const Key& key, const std::string& text, const char* example, Checker& check) {
+  const absl::StatusOr<ListenSpec> listen = ListenSpec::Parse(text);
   check.Parsed(key, listen.status());
   check.Require(!listen.ok() || listen->port != kDefaultPort, key,
-                "give it a port of its own, as in \"eth0:7419\"");
+                "give it a port of its own, as in ", Quote(example));
+}
+
+void CheckRemoteAdministration(const v1::Node& node, Checker& check) {
+  const Key key = {"node", "admin_listen"};
+  CheckOtherPort(key, node.admin_listen(), "eth0:7419", check);
   check.Require(!node.admin_credentials().empty(), key,
                 "remote administration needs node.admin_credentials; make them with "
                 "`wharfctl credentials create --admin DIR`");
@@ -97,6 +101,9 @@ void CheckNode(const v1::Node& node, Checker& check) {
   }
   if (node.has_admin_listen()) {
     CheckRemoteAdministration(node, check);
+  }
+  if (node.has_metrics_listen()) {
+    CheckOtherPort({"node", "metrics_listen"}, node.metrics_listen(), "eth0:7418", check);
   }
   check.Require(!node.has_tcp_port() || (node.tcp_port() > 0 && node.tcp_port() <= UINT16_MAX),
                 {"node", "tcp_port"}, node.tcp_port(), " is out of range: use 1 to 65535");

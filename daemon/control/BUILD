@@ -30,11 +30,13 @@ wharf_library(
     name = "server",
     srcs = [
         "control_server.cc",
+        "health_views.cc",
         "services.cc",
         "views.cc",
     ],
     hdrs = [
         "control_server.h",
+        "health_views.h",
         "services.h",
         "views.h",
     ],
@@ -42,6 +44,7 @@ wharf_library(
         ":live_policy",
         "//daemon/config",
         "//daemon/config:words",
+        "//daemon/credentials:server_tls",
         "//daemon/engine:interfaces",
         "//proto:runtime_dir",
         "//proto:version",

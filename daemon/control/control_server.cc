@@ -1,11 +1,9 @@
 #include "daemon/control/control_server.h"
 
-#include <grpc/grpc_security_constants.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/auth_metadata_processor.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -20,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/control/services.h"
+#include "daemon/credentials/server_tls.h"
 #include "proto/runtime_dir.h"
 #include "transport/os/files/files.h"
 
@@ -47,6 +46,7 @@ class Server {
     if (audience == Audience::kAdministrators) {
       services_.push_back(MakeAdminService(node));
     }
+    credentials_ = credentials;
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address, credentials);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -60,6 +60,7 @@ class Server {
   }
 
  private:
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::vector<std::unique_ptr<grpc::Service>> services_;
   std::unique_ptr<grpc::Server, StopServer> server_;
 };
@@ -90,29 +91,9 @@ absl::Status ServeSocket(Server& server, const ControlServer::Options& node, Aud
 }
 
 // A node's certificate is refused even if the same authority has issued it.
-class OperatorsOnly final : public grpc::AuthMetadataProcessor {
- public:
-  bool IsBlocking() const override { return false; }
-  grpc::Status Process(const InputMetadata&, grpc::AuthContext* peer, OutputMetadata*,
-                       OutputMetadata*) override {
-    const std::vector<grpc::string_ref> names =
-        peer->FindPropertyValues(GRPC_PEER_DNS_PROPERTY_NAME);
-    if (std::ranges::count(names, grpc::string_ref(kOperatorCertificateName)) == 0) {
-      return {grpc::StatusCode::PERMISSION_DENIED,
-              absl::StrCat("remote administration needs a certificate for \"",
-                           kOperatorCertificateName, "\"; a node's does not do")};
-    }
-    return grpc::Status::OK;
-  }
-};
-
 absl::Status ServeRemotely(Server& server, const ControlServer::Options& node) {
-  const Credentials& own = node.remote_credentials;
-  grpc::SslServerCredentialsOptions tls(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = own.ca_pem;
-  tls.pem_key_cert_pairs.push_back({own.private_key_pem, own.certificate_pem});
-  const std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
-  credentials->SetAuthMetadataProcessor(std::make_shared<OperatorsOnly>());
+  const auto credentials =
+      std::make_shared<ServerTls>(node.remote_credentials, kOperatorCertificateName);
   if (!server.Start(node, Audience::kAdministrators, node.remote_address, credentials)) {
     return absl::UnavailableError(absl::StrCat("node.admin_listen: cannot listen on ",
                                                node.remote_address, "; is the port in use?"));

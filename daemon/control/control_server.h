@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "daemon/credentials/credentials.h"
 #include "daemon/engine/administration.h"
 #include "daemon/engine/report.h"
-#include "proto/credentials/credentials.h"
 #include "transport/verbs/device_report.h"
 
 namespace wharf::daemon {
@@ -44,7 +44,14 @@ class ControlServer {
     Administration* administration = nullptr;
 
     std::string remote_address{};  // HOST:PORT, or empty for none.
-    Credentials remote_credentials{};
+    CredentialsSource remote_credentials{};
+
+    // Only to be shown.
+    std::vector<std::string> chosen_transports{};
+    std::vector<std::string> chosen_devices{};
+    std::function<std::vector<CredentialsReport>()> credentials = [] {
+      return std::vector<CredentialsReport>();
+    };
   };
 
   // Opens control.sock last, so whoever gets an answer there finds admin.sock too. Changes the

@@ -19,6 +19,7 @@ using google::protobuf::util::TimeUtil;
 using Request = v1::ChangePolicyRequest;
 using Entry = v1::StoredPolicy::Entry;
 
+constexpr const char* kStateFile = "policy.json";
 constexpr uint32_t kFormatVersion = 1;
 constexpr int kKeptRevisions = 32;
 constexpr size_t kMaxStateBytes = size_t{16} << 20;
@@ -51,7 +52,7 @@ absl::StatusOr<v1::StoredPolicy> ReadState(const std::filesystem::path& path) {
 
 absl::StatusOr<std::unique_ptr<LivePolicy>> LivePolicy::Open(const std::filesystem::path& state_dir,
                                                              const v1::Policy& file, Hooks hooks) {
-  std::unique_ptr<LivePolicy> live(new LivePolicy(state_dir / "policy.json"));
+  std::unique_ptr<LivePolicy> live(new LivePolicy(state_dir / kStateFile));
   if (absl::StatusOr<v1::StoredPolicy> stored = ReadState(live->path_); stored.ok()) {
     live->stored_ = *std::move(stored);
   } else if (absl::IsNotFound(stored.status())) {
@@ -69,6 +70,16 @@ absl::StatusOr<std::unique_ptr<LivePolicy>> LivePolicy::Open(const std::filesyst
   }
   live->hooks_ = std::move(hooks);
   return live;
+}
+
+absl::Status LivePolicy::Check(const std::filesystem::path& state_dir, const v1::Policy& file) {
+  LivePolicy live(state_dir / kStateFile);
+  absl::StatusOr<v1::StoredPolicy> stored = ReadState(live.path_);
+  if (!stored.ok()) {
+    return absl::IsNotFound(stored.status()) ? absl::OkStatus() : stored.status();
+  }
+  live.stored_ = *std::move(stored);
+  return live.PrepareReload(file).status();
 }
 
 v1::PolicyState LivePolicy::Get() const {
@@ -121,11 +132,15 @@ absl::StatusOr<v1::PolicyRevision> LivePolicy::Change(const Request& request) {
   return entry->revision();
 }
 
+absl::StatusOr<Entry> LivePolicy::PrepareReload(const v1::Policy& file) const {
+  return Prepare(
+      Rebased(ToSettings(current().policy()), ToSettings(stored_.file()), ToSettings(file)),
+      "file");
+}
+
 absl::Status LivePolicy::Reload(const v1::Policy& file) {
   const std::scoped_lock lock(mutex_);
-  const absl::StatusOr<Entry> entry =
-      Prepare(Rebased(ToSettings(current().policy()), ToSettings(stored_.file()), ToSettings(file)),
-              "file");
+  const absl::StatusOr<Entry> entry = PrepareReload(file);
   return entry.ok() ? Commit(*entry, file) : entry.status();
 }
 

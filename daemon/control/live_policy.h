@@ -36,6 +36,8 @@ class LivePolicy {
   // The caller holds the lock of `state_dir`. `file` is the config file's policy.
   static absl::StatusOr<std::unique_ptr<LivePolicy>> Open(const std::filesystem::path& state_dir,
                                                           const v1::Policy& file, Hooks hooks);
+  // Whether Open() would succeed. It needs no lock, and writes nothing.
+  static absl::Status Check(const std::filesystem::path& state_dir, const v1::Policy& file);
 
   v1::PolicyState Get() const;
   v1::PolicyHistory History() const;
@@ -53,6 +55,7 @@ class LivePolicy {
   // The next entry of the history. It has the current revision if `settings` are in force already.
   absl::StatusOr<v1::StoredPolicy::Entry> Prepare(const Settings& settings,
                                                   const std::string& cause) const;
+  absl::StatusOr<v1::StoredPolicy::Entry> PrepareReload(const v1::Policy& file) const;
   absl::Status Commit(const v1::StoredPolicy::Entry& entry, const v1::Policy& file);
 
   const std::filesystem::path path_;

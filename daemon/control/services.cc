@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/control/health_views.h"
 #include "daemon/control/live_policy.h"
 #include "daemon/control/views.h"
 #include "proto/text/printable.h"
@@ -43,7 +44,7 @@ class ControlService final : public v1::Control::Service {
   grpc::Status GetStatus(Context*, const v1::Query*, v1::NodeStatus* reply) override {
     const Report report = node_.report();
     reply->set_name(Printable(node_.node_name));
-    reply->set_node_id(absl::StrCat(absl::Hex(node_.node_id, absl::kZeroPad16)));
+    reply->set_node_id(NodeId());
     reply->set_version(std::string(kRelease));
     reply->set_pid(static_cast<uint32_t>(getpid()));
     reply->mutable_uptime()->set_seconds((Clock::now() - started_) / std::chrono::seconds(1));
@@ -53,6 +54,7 @@ class ControlService final : public v1::Control::Service {
     reply->set_clients(static_cast<uint32_t>(report.clients.size()));
     reply->set_peers(static_cast<uint32_t>(ViewPeers(report).peers_size()));
     reply->set_lanes(static_cast<uint32_t>(std::ranges::count_if(report.links, &LinkReport::up)));
+    DescribeSite(node_, *reply);
     return grpc::Status::OK;
   }
   grpc::Status ListDevices(Context*, const v1::Query*, v1::DeviceList* reply) override {
@@ -69,6 +71,15 @@ class ControlService final : public v1::Control::Service {
     return Answer(reply, ViewAddressHandles(node_.address_handles()));
   }
   grpc::Status GetStats(Context*, const v1::Query*, v1::Stats* reply) override {
+    const Report report = node_.report();
+    reply->mutable_counters()->insert(report.counters.begin(), report.counters.end());
+    return grpc::Status::OK;
+  }
+  grpc::Status GetTraffic(Context*, const v1::Query*, v1::Traffic* reply) override {
+    *reply = ViewTraffic(node_.administration->GetTraffic(), discreet_);
+    reply->set_uptime_seconds(std::chrono::duration<double>(Clock::now() - started_).count());
+    reply->set_node_name(Printable(node_.node_name));
+    reply->set_node_id(NodeId());
     const Report report = node_.report();
     reply->mutable_counters()->insert(report.counters.begin(), report.counters.end());
     return grpc::Status::OK;
@@ -95,6 +106,8 @@ class ControlService final : public v1::Control::Service {
   }
 
  private:
+  std::string NodeId() const { return absl::StrCat(absl::Hex(node_.node_id, absl::kZeroPad16)); }
+
   v1::PolicyHistory History() const {
     v1::PolicyHistory history = node_.policy->History();
     for (v1::PolicyRevision& revision : *history.mutable_revisions()) {
@@ -162,6 +175,12 @@ class AdminService final : public v1::Admin::Service {
                                    v1::AddressHandleFlush* reply) override {
     reply->set_invalidated(static_cast<uint32_t>(node_.flush_address_handles()));
     return grpc::Status::OK;
+  }
+  grpc::Status Probe(Context* context, const v1::ProbeRequest* request,
+                     v1::ProbeResult* reply) override {
+    const auto cancelled = [context] { return context->IsCancelled(); };
+    return Answer(reply, ViewProbe(node_.administration->Probe(
+                             request->address(), request->traffic_class(), cancelled)));
   }
   grpc::Status ListTenants(Context*, const v1::Query*, v1::TenantList* reply) override {
     return Answer(reply, ViewTenants(node_.report()));

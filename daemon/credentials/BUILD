@@ -12,5 +12,16 @@ wharf_library(
         "//proto/credentials",
         "//transport/os/files",
         "@system//:absl",
+        "@system//:spdlog",
+    ],
+)
+
+wharf_library(
+    name = "server_tls",
+    hdrs = ["server_tls.h"],
+    visibility = ["//daemon:__subpackages__"],
+    deps = [
+        ":credentials",
+        "@system//:grpc",
     ],
 )

@@ -1,5 +1,7 @@
 #include "daemon/data_plane/data_plane.h"
 
+#include <chrono>
+#include <future>
 #include <utility>
 
 #include "daemon/data_plane/attach_server.h"
@@ -15,6 +17,7 @@ absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(const Options& optio
         options.policy, PeerIdentity{options.node_id, "", options.address}, options.dialer);
     Ledger& ledger = *plane->engine_->Call([&](Node& node) {
       plane->journal_ = &node.journal();
+      plane->meters_ = &node.meters();
       return &node.ledger();
     });
     ledger.SetCapacity(Ledger::MachineCapacity(/*pins=*/options.registrar != nullptr));
@@ -44,6 +47,28 @@ absl::Status DataPlane::Check(const Policy& policy) const { return attach_server
 void DataPlane::SetPolicy(std::shared_ptr<const Policy> policy) {
   engine_->Call([&](Node& node) { node.SetPolicy(policy); });
   attach_server_->SetPolicy(*policy);
+}
+
+void DataPlane::Ping() {
+  engine_->Call([](Node&) {});
+}
+
+TrafficReport DataPlane::GetTraffic() { return meters_->Read(); }
+
+ProbeReport DataPlane::Probe(const std::string& address, const std::string& traffic_class,
+                             const std::function<bool()>& cancelled) {
+  const auto result = std::make_shared<std::promise<ProbeReport>>();
+  std::future<ProbeReport> report = result->get_future();
+  engine_->Call([&](Node& node) {
+    node.prober().Start(address, traffic_class,
+                        [result](const ProbeReport& found) { result->set_value(found); });
+  });
+  while (report.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    if (cancelled()) {
+      return {.status = WHARF_ERR_CANCELLED, .error = "the probe was cancelled"};
+    }
+  }
+  return report.get();
 }
 
 Report DataPlane::GetReport() {

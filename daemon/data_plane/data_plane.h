@@ -17,6 +17,7 @@ namespace wharf::daemon {
 
 class AttachServer;
 class Engine;
+class Meters;
 
 // The half of wharfd that needs no gRPC: the attach socket and the engine, on threads of their own.
 // Every method is safe from any other thread.
@@ -48,6 +49,8 @@ class DataPlane final : public Administration {
   // Links whose class is now marked differently get a new lane. One thread at a time.
   void SetPolicy(std::shared_ptr<const Policy> policy);
   Report GetReport();
+  // Returns once the engine has taken a turn.
+  void Ping();
 
   Journal& journal() const override { return *journal_; }
   absl::StatusOr<ChannelReports> ListEndpoints(uint64_t client) override;
@@ -55,6 +58,9 @@ class DataPlane final : public Administration {
   absl::StatusOr<uint64_t> MoveEndpoints(EndpointChoice choice,
                                          const std::string& traffic_class) override;
   absl::Status EvictClient(uint64_t client) override;
+  TrafficReport GetTraffic() override;
+  ProbeReport Probe(const std::string& address, const std::string& traffic_class,
+                    const std::function<bool()>& cancelled) override;
 
  private:
   friend struct Handover;
@@ -62,7 +68,8 @@ class DataPlane final : public Administration {
   DataPlane() = default;
 
   std::unique_ptr<Engine> engine_;
-  Journal* journal_ = nullptr;  // The engine's.
+  Journal* journal_ = nullptr;  // These two are the engine's.
+  Meters* meters_ = nullptr;
   std::unique_ptr<AttachServer> attach_server_;
 };
 

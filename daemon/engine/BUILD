@@ -11,8 +11,11 @@ wharf_library(
         "administration.h",
         "dialer.h",
         "journal.h",
+        "locked_memory.h",
         "policy.h",
+        "probe.h",
         "report.h",
+        "traffic.h",
     ],
     deps = [
         "//proto:status_codes",
@@ -30,8 +33,11 @@ wharf_library(
             "administration.h",
             "dialer.h",
             "journal.h",
+            "locked_memory.h",
             "policy.h",
+            "probe.h",
             "report.h",
+            "traffic.h",
         ],
     ),
     deps = [

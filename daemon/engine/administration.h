@@ -3,12 +3,15 @@
 #define WHARF_DAEMON_ENGINE_ADMINISTRATION_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "daemon/engine/journal.h"
+#include "daemon/engine/probe.h"
+#include "daemon/engine/traffic.h"
 
 namespace wharf::daemon {
 
@@ -49,6 +52,10 @@ class Administration {
   virtual absl::StatusOr<uint64_t> MoveEndpoints(EndpointChoice choice,
                                                  const std::string& traffic_class) = 0;
   virtual absl::Status EvictClient(uint64_t client) = 0;
+  // Does not involve the engine.
+  virtual TrafficReport GetTraffic() = 0;
+  virtual ProbeReport Probe(const std::string& address, const std::string& traffic_class,
+                            const std::function<bool()>& cancelled) = 0;
 
  protected:
   ~Administration() = default;

@@ -48,6 +48,7 @@ struct Channel : std::enable_shared_from_this<Channel> {
   std::shared_ptr<Worker> worker;
   Flow flow;
   uint64_t send_credit = kInitialCredit;
+  uint64_t message_credit = kInitialCredit;  // The worker's own, followed only to show it.
   CreditWindow receive_window{worker->credit_pool};
   uint32_t requests = 0;  // Whose answers have not reached the worker's ring.
 

@@ -1,8 +1,6 @@
 #include "daemon/engine/ledger.h"
 
-#include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/engine/locked_memory.h"
 #include "proto/status.h"
 
 namespace wharf::daemon {
@@ -24,13 +23,6 @@ constexpr size_t IndexOf(Resource resource) { return static_cast<size_t>(resourc
 uint64_t SoftLimit(int resource) {
   rlimit limit{};
   return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
-}
-
-bool MayLockAnyAmount() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return syscall(SYS_capget, &header, sets.data()) == 0 &&
-         (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
 }
 
 uint64_t Remainder(uint64_t bound, uint64_t used) { return bound - std::min(bound, used); }
@@ -107,7 +99,7 @@ PerResource<uint64_t> Ledger::MachineCapacity(bool pins) {
 
   const auto memory = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   capacity[IndexOf(Resource::kPinnedMemory)] =
-      pins && !MayLockAnyAmount() ? std::min(memory, SoftLimit(RLIMIT_MEMLOCK)) : memory;
+      pins ? std::min(memory, LockedMemoryLimit()) : memory;
 
   const uint64_t descriptors = SoftLimit(RLIMIT_NOFILE);
   capacity[IndexOf(Resource::kDescriptors)] =

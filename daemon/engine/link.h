@@ -9,6 +9,7 @@
 
 #include "daemon/engine/bulk.h"
 #include "daemon/engine/dialer.h"
+#include "daemon/engine/probe.h"
 #include "daemon/engine/reactor.h"
 #include "daemon/engine/report.h"
 #include "proto/link_records.h"
@@ -51,6 +52,7 @@ class Link final : public Flushable, private LaneReceiver {
   const std::string& transport() const { return description_.transport; }
   bool loops_back() const { return loops_back_; }
   bool nic_reads() const { return traits_.pulls && !loops_back_; }
+  bool is_probe() const { return traffic_class_.find(kProbeSeparator) != std::string::npos; }
   bool has_lane() const { return lane_ != nullptr; }
   bool is_greeted() const { return greeted_; }
   const LaneTraits& traits() const { return traits_; }
@@ -62,10 +64,14 @@ class Link final : public Flushable, private LaneReceiver {
   void OnPeerRestarting() {
     restart_ends_by_ = After(reactor_.now(), reactor_.policy().peer_timeout);
   }
+  // For an acknowledgement.
+  bool HasWaited(Duration time) const { return After(waiting_since_, time) <= reactor_.now(); }
   uint64_t acknowledged() const { return acknowledged_; }
   uint64_t stream_end() const { return acknowledged_ + unacknowledged_.size(); }
   Bulk& bulk() { return bulk_; }
   LinkReport GetReport() const;
+  // For errors: the peer, the class, and the device and both addresses of the last lane.
+  std::string Name() const;
 
   // Senders are bounded by credit and request limits, so there is always room.
   void Send(const OutgoingRecord& record) {
@@ -115,7 +121,6 @@ class Link final : public Flushable, private LaneReceiver {
   void RetireLane();
   void LoseLane(const std::string& cause);
   void TimeOut();
-  std::string Name() const;
 
   Reactor& reactor_;
   LinkHost& host_;

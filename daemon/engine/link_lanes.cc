@@ -51,8 +51,7 @@ void Link::Attach(EstablishedLane established) {
     return;
   }
   ++reactor_.counters().lanes_started;
-  spdlog::info("{} lane to {}: {} to {}, DSCP {}", transport(), Name(), description_.local,
-               description_.remote, description_.dscp);
+  spdlog::info("{} lane to {}, DSCP {}", transport(), Name(), description_.dscp);
   // The policy may have changed during the handshake.
   const auto& classes = reactor_.policy().classes;
   if (const auto it = classes.find(traffic_class_);
@@ -80,6 +79,10 @@ void Link::RetireLane() {
 }
 
 void Link::OnLaneError(absl::Status error) {
+  if (is_probe()) {
+    Fail(WHARF_ERR_UNREACHABLE, std::string(error.message()));
+    return;
+  }
   ++reactor_.counters().lane_errors;
   if (absl::IsDataLoss(error)) {
     Fail(WHARF_ERR_PROTOCOL, absl::StrCat(Name(), " sent a corrupt frame: ", error.message()));
@@ -153,7 +156,7 @@ void Link::Tick() {
       reactor_.TickBy(redial_at_);
     }
   }
-  if (!channels.empty() && !loops_back_) {
+  if ((!channels.empty() || is_probe()) && !loops_back_) {
     const Duration period = std::min(timeout / 8, kMaxKeepalivePeriod);
     if (unacknowledged_.empty() && now - last_acknowledgement_ >= period / 2) {
       unacknowledged_.ShrinkIfEmpty();
@@ -189,7 +192,10 @@ void Link::Fail(wharf_status_t status, const std::string& cause) {
 }
 
 std::string Link::Name() const {
-  return absl::StrCat("node ", peer_.address, " (class ", traffic_class_, ")");
+  return absl::StrCat("node ", peer_.address, " (class ", traffic_class_,
+                      description_.device.empty() ? "" : ", device ", description_.device,
+                      description_.local.empty() ? "" : ", from " + description_.local + " to ",
+                      description_.remote, ")");
 }
 
 LinkReport Link::GetReport() const {

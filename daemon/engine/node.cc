@@ -80,7 +80,7 @@ void Node::Redial(Link& link) {
 }
 
 void Node::OnLaneChanged(Link& link, bool up) {
-  if (link.loops_back()) {
+  if (link.loops_back() || link.is_probe()) {
     return;
   }
   const LinkReport report = link.GetReport();
@@ -118,11 +118,28 @@ void Node::OnLaneChanged(Link& link) {
   }
 }
 
+std::string Node::OwnersOf(const Link& link) {
+  constexpr size_t kMaxNamed = 4;
+  std::set<uint64_t> seen;
+  std::string text;
+  for (const ChannelId id : link.channels) {
+    const Client& client = switchboard_.Find(id)->worker->client();
+    if (seen.insert(client.id).second && seen.size() <= kMaxNamed) {
+      absl::StrAppend(&text, text.empty() ? " of " : ", ", "client ", client.id, " (",
+                      client.identity.command, ", pid ", client.identity.pid, ")");
+    }
+  }
+  return seen.size() > kMaxNamed ? absl::StrCat(text, " and ", seen.size() - kMaxNamed, " more")
+                                 : text;
+}
+
 void Node::OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) {
-  if (status != WHARF_ERR_DAEMON_LOST) {
+  if (link.is_probe()) {
+    prober_.OnLinkFailed(link, status, cause);
+  } else if (status != WHARF_ERR_DAEMON_LOST) {
     const bool harmless = link.channels.empty() && status == WHARF_ERR_PEER_DAEMON_LOST;
-    spdlog::log(harmless ? spdlog::level::info : spdlog::level::warn, "closing {} channels: {}",
-                link.channels.size(), cause);
+    spdlog::log(harmless ? spdlog::level::info : spdlog::level::warn, "closing {} channels{}: {}",
+                link.channels.size(), OwnersOf(link), cause);
     ++reactor_.counters().links_failed;
   }
   while (!link.channels.empty()) {
@@ -167,7 +184,7 @@ void Node::SetPolicy(std::shared_ptr<const Policy> policy) {
 Report Node::GetReport() {
   Report report{registry_.GetReports(), {}, reactor_.counters().ByName()};
   for (const std::shared_ptr<Link>& link : router_.links()) {
-    if (!link->loops_back()) {
+    if (!link->loops_back() && !link->is_probe()) {
       LinkReport& view = report.links.emplace_back(link->GetReport());
       view.own_class = ClassOf(reactor_.policy(), *link);
       view.peer_class = link->peer_class;
@@ -194,6 +211,7 @@ void Node::Tick() {
     link->Tick();
   }
   scheduler_.Tick();
+  prober_.Tick();
   memory_.Tick();
 }
 

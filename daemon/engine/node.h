@@ -12,6 +12,7 @@
 #include "daemon/engine/link.h"
 #include "daemon/engine/memory.h"
 #include "daemon/engine/orders.h"
+#include "daemon/engine/prober.h"
 #include "daemon/engine/reactor.h"
 #include "daemon/engine/registry.h"
 #include "daemon/engine/report.h"
@@ -36,7 +37,9 @@ class Node final : private WorkerHost, private LinkHost {
   Router& router() { return router_; }
   Switchboard& switchboard() { return switchboard_; }
   Orders& orders() { return orders_; }
-  // Other threads may use these two.
+  Prober& prober() { return prober_; }
+  // Other threads may use these three.
+  Meters& meters() { return scheduler_.meters(); }
   Ledger& ledger() { return *ledger_; }
   Journal& journal() { return journal_; }
 
@@ -62,6 +65,7 @@ class Node final : private WorkerHost, private LinkHost {
   void OnLaneChanged(Link& link) override;
   void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) override;
 
+  std::string OwnersOf(const Link& link);
   void TellClass(Link& link) const;
   void NoteLane(const Link& link, const char* action, std::string detail);
 
@@ -78,6 +82,7 @@ class Node final : private WorkerHost, private LinkHost {
   Scheduler scheduler_{reactor_};
   Switchboard switchboard_{reactor_, registry_, router_, scheduler_};
   Orders orders_;
+  Prober prober_{reactor_, router_};
   // By node: the classes whose links have had a lane up, and have not failed.
   std::map<uint64_t, std::set<std::string>> reached_;
 };

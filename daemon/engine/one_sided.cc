@@ -131,6 +131,7 @@ IncomingChunk CheckOffer(const Memory& memory, Channel* channel, const wire::Off
   if (channel == nullptr) {
     return {offer, WHARF_ERR_PEER_EXITED};
   }
+  Meter::Add(channel->flow.meter->bytes_received, offer.length);
   const uint64_t offset = offer.target.offset;
   if (offer.to_sink == 0) {
     auto [status, window] = Reach(memory, *channel, wire::kMayWrite, offer.target, offer.length);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "absl/strings/str_cat.h"
 #include "daemon/engine/scheduler.h"
 
 namespace wharf::daemon {
@@ -32,7 +33,20 @@ Outbox::~Outbox() {
   std::erase(class_.line, this);
 }
 
-void Outbox::Join(Flow& flow, const Client& client) {
+std::shared_ptr<Meter> Outbox::MakeMeter(const Client& client, Meters& meters) const {
+  auto meter = std::make_shared<Meter>();
+  meter->names[kByClass] = link_.traffic_class();
+  meter->names[kByTenant] = client.identity.tenant;
+  meter->names[kByClient] = absl::StrCat(client.id, " ", client.identity.command);
+  meter->names[kByPeer] = link_.loops_back() ? "(this node)" : link_.peer().address;
+  meter->link_wait = wait_;
+  if (meters.Add(meter)) {
+    reactor_.Offload([&meters] { meters.Read(); });
+  }
+  return meter;
+}
+
+void Outbox::Join(Flow& flow, const Client& client, Meters& meters) {
   FairShare& tenant = tenants_[client.identity.tenant];
   FairShare& own = clients_[client.id];
   if (tenant.parent() == nullptr) {
@@ -40,24 +54,31 @@ void Outbox::Join(Flow& flow, const Client& client) {
   }
   if (own.parent() == nullptr) {
     own.Join(tenant);
+    meters_[client.id] = MakeMeter(client, meters);
   }
   flow.Join(own);
   flow.outbox = this;
+  flow.meter = meters_[client.id].get();
 }
 
 void Outbox::Leave(Flow& flow, const Client& client) {
   FairShare& own = *flow.parent();
   FairShare& tenant = *own.parent();
   flow.Leave();
+  flow.NoteCredit(/*lacking=*/false);
+  Queue(flow, -flow.queued_bytes);
   if (!own.has_members()) {
     own.Leave();
     clients_.erase(client.id);
+    flow.meter->closed.store(true, std::memory_order_release);
+    meters_.erase(client.id);
   }
   if (!tenant.has_members()) {
     tenant.Leave();
     tenants_.erase(client.identity.tenant);
   }
   flow.outbox = nullptr;
+  flow.meter = nullptr;
   flow.records.Clear();
   flow.sources.clear();
 }
@@ -67,23 +88,37 @@ void Outbox::SendOrHold(Flow& flow, const OutgoingRecord& record) {
     AskForAcknowledgementIfDue();
     peer_->Pump();
     if (open_ && !IsSilent() && IsWithinRate()) {
+      Meter::Add(flow.meter->bytes_sent, record.header.length);
       link_.Send(record);
       class_.bucket.Take(record.header.length);
       return;
     }
   }
   flow.records.Add(record);
+  Queue(flow, record.header.length);
   ++reactor_.counters().records_held;
   Wake(flow);
 }
 
 void Outbox::Start(Flow& flow, std::shared_ptr<Source> source) {
+  Queue(flow, static_cast<int64_t>(source->bytes.size() - source->offered));
   flow.sources.push_back(std::move(source));
   Wake(flow);
 }
 
 void Outbox::Release(Flow& flow) {
   class_.bucket.Take(static_cast<double>(SendHeld(flow, UINT64_MAX)));
+}
+
+void Outbox::Queue(Flow& flow, int64_t bytes) const {
+  flow.queued_bytes += bytes;
+  flow.meter->Queue(bytes, reactor_.now());
+}
+
+void Outbox::PublishWait() {
+  const bool stalled = !link_.is_greeted() || link_.HasWaited(Scheduler::kSilence);
+  const Wait turn = in_line_ ? kRateLimit : kScheduler;
+  wait_->store(stalled ? kRetransmission : turn, std::memory_order_relaxed);
 }
 
 void Outbox::Wake(Flow& flow) {
@@ -160,13 +195,18 @@ uint64_t Outbox::SendHeld(Flow& flow, uint64_t limit) {
     sent += record.header.length;
     return true;
   });
+  Queue(flow, -static_cast<int64_t>(sent));
+  Meter::Add(flow.meter->bytes_sent, sent);
   AskForAcknowledgementIfDue();
   return sent;
 }
 
 uint64_t Outbox::OfferChunk(Flow& flow) {
   const std::shared_ptr<Source>& source = flow.sources.front();
+  const uint64_t left = source->bytes.size() - source->offered;
   const uint64_t bytes = link_.bulk().OfferChunk(source, piece_bytes_);
+  Queue(flow, -static_cast<int64_t>(bytes == 0 ? left : bytes));
+  Meter::Add(flow.meter->bytes_sent, bytes);
   if (bytes != 0) {
     chunks_.push_back(Launch(bytes));
   }

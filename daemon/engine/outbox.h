@@ -1,6 +1,7 @@
 #ifndef WHARF_DAEMON_ENGINE_OUTBOX_H_
 #define WHARF_DAEMON_ENGINE_OUTBOX_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -45,13 +46,14 @@ class Outbox {
   // ---- For channels.
 
   size_t client_count() const { return clients_.size(); }
-  void Join(Flow& flow, const Client& client);
+  void Join(Flow& flow, const Client& client, Meters& meters);
   // Drops what still waits.
   void Leave(Flow& flow, const Client& client);
 
   void Send(Flow& flow, const OutgoingRecord& record) {
     NoteActivity();
     if (flow.records.empty() && link_.stream_end() < direct_until_) [[likely]] {
+      Meter::Add(flow.meter->bytes_sent, record.header.length);
       link_.Send(record);
     } else {
       SendOrHold(flow, record);
@@ -87,6 +89,8 @@ class Outbox {
   void OnPolicyChanged() { direct_until_ = 0; }
   // It is first in its class's line.
   void TakeTurn();
+  // Tells the meters what its data waits for.
+  void PublishWait();
 
   // How far it is ahead of the other classes of its priority, in bytes over weight.
   double lead = 0;
@@ -95,6 +99,8 @@ class Outbox {
   friend struct Handover;
 
   void SendOrHold(Flow& flow, const OutgoingRecord& record);
+  std::shared_ptr<Meter> MakeMeter(const Client& client, Meters& meters) const;
+  void Queue(Flow& flow, int64_t bytes) const;
   void Wake(Flow& flow);
   bool IsSilent() const;
   bool IsWithinRate();
@@ -114,6 +120,8 @@ class Outbox {
   FairShare shares_;
   std::map<std::string, FairShare> tenants_;
   std::map<uint64_t, FairShare> clients_;
+  std::map<uint64_t, std::shared_ptr<Meter>> meters_;  // By client.
+  const std::shared_ptr<std::atomic<Wait>> wait_ = std::make_shared<std::atomic<Wait>>(kScheduler);
 
   uint64_t piece_bytes_ = BulkWindow::kMinBytes;
   bool open_ = false;

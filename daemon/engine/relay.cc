@@ -1,10 +1,25 @@
 // Where each record goes: from a worker's ring to a link, and from a link to a worker's ring.
+#include <algorithm>
+
 #include "daemon/engine/node.h"
 #include "daemon/engine/one_sided.h"
+#include "proto/peer_records.h"
 #include "proto/status.h"
 
 namespace wharf::daemon {
 namespace {
+
+bool LacksCredit(const Channel& channel) {
+  return std::min(channel.send_credit, channel.message_credit) < Footprint(kMaxRecordBytes);
+}
+
+// A short one is the receiving worker's to refuse: it must not cost everyone the link.
+void NoteMessageCredit(Channel& channel, const Record& record) {
+  if (record.contents().size() >= sizeof(wire::MessageCredit)) {
+    channel.message_credit += record.As<wire::MessageCredit>().bytes;
+    channel.flow.NoteCredit(LacksCredit(channel));
+  }
+}
 
 void ReturnCreditIfDue(Channel& channel) {
   if (channel.receive_window.ReturnIsDue()) [[unlikely]] {
@@ -27,6 +42,12 @@ void Node::OnRecord(Worker& worker, const Record& record) {
   const uint32_t cost = Footprint(record.length());
   Require(cost <= channel->send_credit && !channel->has_rings, "it sends without credit");
   channel->send_credit -= cost;
+  if (record.type() == RecordType::kMessage || record.type() == RecordType::kAnnounce) {
+    channel->message_credit -= std::min<uint64_t>(cost, channel->message_credit);
+  }
+  if (LacksCredit(*channel)) [[unlikely]] {
+    channel->flow.NoteCredit(/*lacking=*/true);
+  }
   channel->flow.outbox->Send(channel->flow, record.Readdressed(channel->peer_id));
   ++reactor_.counters().records_sent;
   reactor_.counters().inline_bytes_copied += record.length();
@@ -70,6 +91,10 @@ void Node::OnRecord(Link& link, const Record& record) {
   const uint32_t cost = Footprint(record.length());
   channel->receive_window.Spend(cost);
   channel->flow.outbox->NoteActivity();
+  Meter::Add(channel->flow.meter->bytes_received, record.length());
+  if (record.type() == RecordType::kMessageCredit) [[unlikely]] {
+    NoteMessageCredit(*channel, record);
+  }
   if (!channel->worker->Deliver(record.Readdressed(channel->id))) [[unlikely]] {
     channel->receive_window.Hold(cost);
   }
@@ -94,7 +119,7 @@ void Node::OnDeliveredLate(RecordHeader record) {
 void Node::OnLinkRecord(Link& link, const Record& record) {
   switch (record.type()) {
     case RecordType::kKeepalive:
-      return;
+      return prober_.OnKeepalive(link, record);
     case RecordType::kLookUp:
       return switchboard_.OnLookUp(link, record);
     case RecordType::kLookedUp:
@@ -138,9 +163,13 @@ void Node::OnLinkRecord(Link& link, const Record& record) {
 }
 
 void Node::OnChannelRecord(Channel& channel, const Record& record) {
+  if (record.type() != RecordType::kCredit) {
+    Meter::Add(channel.flow.meter->bytes_received, record.length());
+  }
   switch (record.type()) {
     case RecordType::kCredit:
       channel.send_credit += record.As<wire::Credit>().bytes;
+      channel.flow.NoteCredit(LacksCredit(channel));
       channel.worker->Deliver(record.Readdressed(channel.id));
       return;
     case RecordType::kResult:

@@ -111,7 +111,7 @@ void Scheduler::Join(Channel& channel) {
   Link& link = *channel.link;
   Add(link);
   const size_t before = link.outbox->client_count();
-  link.outbox->Join(channel.flow, channel.worker->client());
+  link.outbox->Join(channel.flow, channel.worker->client(), meters_);
   senders_ += link.loops_back() ? 0 : link.outbox->client_count() - before;
 }
 
@@ -187,7 +187,8 @@ void Scheduler::Tick() {
       reactor_.TickBy(state.refilled_at);
     }
   }
-  for (const auto& [link, outbox] : outboxes_) {
+  for (auto& [link, outbox] : outboxes_) {
+    outbox.PublishWait();
     if (outbox.has_work()) {
       reactor_.FlushLater(outbox.peer());
     }

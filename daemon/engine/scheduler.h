@@ -60,6 +60,9 @@ class Scheduler {
 
   explicit Scheduler(Reactor& reactor) : reactor_(reactor) {}
 
+  // Other threads may use it.
+  Meters& meters() { return meters_; }
+
   // Gives it an outbox, unless it has one.
   void Add(Link& link);
   void Join(Channel& channel);
@@ -81,6 +84,7 @@ class Scheduler {
   void Configure(const std::string& name, ClassState& state);
 
   Reactor& reactor_;
+  Meters meters_;
   std::array<TimePoint, kPriorities> active_at_{};
   std::map<std::string, ClassState> classes_;
   // Nothing within the node touches the wire, so there all classes are equal and unlimited.

@@ -262,6 +262,7 @@ void Handover::Restorer::RestoreChannel(const saved::Channel& channel) {
       std::make_shared<Channel>(channel.id, worker, link, channel.peer_worker));
   made->peer_id = channel.peer_id;
   made->send_credit = channel.send_credit;
+  made->message_credit = channel.message_credit;
   made->receive_window.Restore(channel.receive_window);
   made->requests = channel.requests;
   made->peer_tenant = channel.peer_tenant;
@@ -305,8 +306,11 @@ void Handover::Restorer::RestoreFlow(const saved::Flow& flow) {
   Channel& channel = *At(channels_, flow.channel);
   Require(channel.link != nullptr, "a closed channel has work");
   Refill(channel.flow.records, flow.records);
-  for (const saved::Index source : flow.sources) {
-    channel.flow.sources.push_back(At(sources_, source));
+  Outbox& outbox = *channel.flow.outbox;
+  outbox.Queue(channel.flow, static_cast<int64_t>(channel.flow.records.bytes().size()));
+  for (const saved::Index index : flow.sources) {
+    const Source& source = *channel.flow.sources.emplace_back(At(sources_, index));
+    outbox.Queue(channel.flow, static_cast<int64_t>(source.bytes.size() - source.offered));
   }
   for (const saved::Index sink : flow.sinks) {
     channel.sinks.emplace(At(sinks_, sink)->request, At(sinks_, sink));

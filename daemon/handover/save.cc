@@ -191,6 +191,7 @@ class Handover::Saver {
             .link = AddIfAny(channel.link, state_.links),
             .worker = Add(*channel.worker, state_.workers),
             .send_credit = channel.send_credit,
+            .message_credit = channel.message_credit,
             .receive_window = channel.receive_window.amounts(),
             .requests = channel.requests,
             .peer_worker = channel.peer_worker,

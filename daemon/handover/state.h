@@ -153,6 +153,7 @@ struct Channel {
   std::optional<Index> link;  // Absent once closed.
   Index worker = 0;
   uint64_t send_credit = 0;
+  uint64_t message_credit = 0;
   CreditWindow::Amounts receive_window{};
   uint32_t requests = 0;
   uint64_t peer_worker = 0;
@@ -165,9 +166,9 @@ struct Channel {
   std::string close_cause;
 
   static auto Fields(auto& s) {
-    return std::tie(s.id, s.peer_id, s.link, s.worker, s.send_credit, s.receive_window, s.requests,
-                    s.peer_worker, s.peer_tenant, s.charge, s.rings, s.has_rings,
-                    s.client_sharing_memory, s.close_status, s.close_cause);
+    return std::tie(s.id, s.peer_id, s.link, s.worker, s.send_credit, s.message_credit,
+                    s.receive_window, s.requests, s.peer_worker, s.peer_tenant, s.charge, s.rings,
+                    s.has_rings, s.client_sharing_memory, s.close_status, s.close_cause);
   }
 };
 

@@ -7,6 +7,7 @@ wharf_library(
     srcs = ["rpc.cc"],
     hdrs = ["rpc.h"],
     deps = [
+        "//daemon/credentials:server_tls",
         "//daemon/engine:interfaces",
         "//proto:address",
         "//proto/credentials",
@@ -33,6 +34,7 @@ wharf_library(
     hdrs = ["peer_service.h"],
     deps = [
         ":rpc",
+        "//daemon/credentials",
         "//daemon/engine:interfaces",
         "//proto:address",
         "//proto:version",

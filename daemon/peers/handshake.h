@@ -18,7 +18,7 @@ namespace wharf::daemon {
 struct HandshakeContext {
   LocalNode& local;
   const LaneBuilders& builders;
-  const Credentials& credentials;
+  const CredentialsSource& credentials;
   std::stop_token stop;
 };
 

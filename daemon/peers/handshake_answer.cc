@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "daemon/engine/probe.h"
 #include "daemon/peers/handshake.h"
 #include "proto/version.h"
 #include "transport/os/random.h"
@@ -67,7 +68,8 @@ absl::Status AnswerPeer(const HandshakeContext& context, IncomingCall& call,
   if (!NeedsLane(hello, self.id())) {
     return call.Send(step) ? absl::OkStatus() : DialerLeft();
   }
-  const absl::StatusOr<TrafficClass> traffic_class = context.local.FindClass(hello.traffic_class());
+  const std::string class_name = ClassOfLink(hello.traffic_class());
+  const absl::StatusOr<TrafficClass> traffic_class = context.local.FindClass(class_name);
   if (!traffic_class.ok()) {
     return Refuse(call, std::string(traffic_class.status().message()),
                   peer::Refusal::CAUSE_UNKNOWN_CLASS);
@@ -82,8 +84,8 @@ absl::Status AnswerPeer(const HandshakeContext& context, IncomingCall& call,
   welcome.set_epoch(context.local.NextEpochAfter(hello.epoch()));
   welcome.set_secret(RandomId());
 
-  LaneOrError lane = (*builder)->Accept(
-      hello, step, {hello.traffic_class(), *traffic_class, deadline, context.stop}, call);
+  LaneOrError lane =
+      (*builder)->Accept(hello, step, {class_name, *traffic_class, deadline, context.stop}, call);
   if (!lane.ok()) {
     return Refuse(
         call, absl::StrCat("node ", self.name(), " can build no ", welcome.transport(),

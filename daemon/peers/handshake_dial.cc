@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/engine/probe.h"
 #include "daemon/peers/handshake.h"
 #include "proto/version.h"
 
@@ -67,7 +68,8 @@ peer::DialerStep MakeHello(const HandshakeContext& context, const DialRequest& r
 }  // namespace
 
 DialResult DialPeer(const HandshakeContext& context, const DialRequest& request) {
-  const auto& [address, class_name, linked_nodes] = request;
+  const auto& [address, link_name, linked_nodes] = request;
+  const std::string class_name = ClassOfLink(link_name);
   const std::optional<NodeAddress> target = NodeAddress::Parse(address);
   if (!target) {
     return Failed(WHARF_ERR_BAD_ADDRESS, absl::StrCat("'", address, "' is not HOST[:PORT]"));
@@ -80,7 +82,7 @@ DialResult DialPeer(const HandshakeContext& context, const DialRequest& request)
 
   std::vector<std::shared_ptr<void>> reservations;
   const peer::DialerStep hello = MakeHello(context, request, *traffic_class, reservations);
-  const auto call = OutgoingCall::Start(*target, context.credentials, context.stop);
+  const auto call = OutgoingCall::Start(*target, context.credentials(), context.stop);
   call->Send(hello);
   peer::AcceptorStep answer;
   if (auto failure = Expect(*call, peer::AcceptorStep::kWelcome, answer)) {
@@ -111,7 +113,7 @@ DialResult DialPeer(const HandshakeContext& context, const DialRequest& request)
   if (auto failure = Expect(*call, peer::AcceptorStep::kReady, ready)) {
     return *std::move(failure);
   }
-  result.established.traffic_class = class_name;
+  result.established.traffic_class = link_name;
   result.established.epoch = welcome.epoch();
   result.established.secret = welcome.secret();
   result.established.peer_dscp = static_cast<uint8_t>(welcome.dscp());

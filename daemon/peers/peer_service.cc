@@ -28,7 +28,7 @@ peer::Node NodeOf(const PeerService::Options& options) {
 }  // namespace
 
 struct PeerService::Parts {
-  Parts(const Options& options, Credentials secrets)
+  Parts(const Options& options, CredentialsSource secrets)
       : address{options.listen_host, options.listen_port},
         credentials(std::move(secrets)),
         local(NodeOf(options), options.policy) {}
@@ -37,7 +37,7 @@ struct PeerService::Parts {
   HandshakeContext context() { return {local, builders, credentials, stop.get_token()}; }
 
   const NodeAddress address;
-  const Credentials credentials;
+  const CredentialsSource credentials;
   LocalNode local;
   std::unique_ptr<verbs::Fabric> fabric = std::make_unique<verbs::Fabric>();
   LaneBuilders builders;
@@ -86,9 +86,7 @@ absl::Status PeerService::Parts::OpenTransports(const Options& options) {
 }
 
 absl::StatusOr<std::unique_ptr<PeerService>> PeerService::Create(Options options) {
-  auto parts = std::make_unique<Parts>(
-      options, Credentials{std::move(options.ca_pem), std::move(options.certificate_pem),
-                           std::move(options.private_key_pem)});
+  auto parts = std::make_unique<Parts>(options, std::move(options.credentials));
   if (absl::Status opened = parts->OpenTransports(options); !opened.ok()) {
     return opened;
   }

@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "daemon/credentials/credentials.h"
 #include "daemon/engine/dialer.h"
 #include "daemon/engine/policy.h"
 #include "transport/lane.h"
@@ -33,9 +34,7 @@ class PeerService final : public Dialer {
     std::string listen_host;  // An IP literal, never a wildcard.
     uint16_t listen_port = 0;
     uint16_t tcp_lane_port = 0;
-    std::string ca_pem;
-    std::string certificate_pem;
-    std::string private_key_pem;
+    CredentialsSource credentials;
     // Of "rc", "dc", "srd", "ud" and "tcp". Empty: all.
     std::vector<std::string> transports;
     // Each "mlx5_0" or "mlx5_0:1". Empty: all.

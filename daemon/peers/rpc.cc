@@ -2,7 +2,6 @@
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
@@ -11,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "daemon/credentials/server_tls.h"
 #include "proto/peer/peer.grpc.pb.h"
 #include "transport/tcp/socket.h"
 
@@ -131,14 +131,10 @@ class GrpcServer final : public RpcServer, peer::Peer::Service {
     }
   }
 
-  bool Listen(const NodeAddress& address, const Credentials& credentials) {
-    grpc::SslServerCredentialsOptions tls(
-        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    tls.pem_root_certs = credentials.ca_pem;
-    tls.pem_key_cert_pairs.push_back({credentials.private_key_pem, credentials.certificate_pem});
-
+  bool Listen(const NodeAddress& address, CredentialsSource credentials) {
+    tls_ = std::make_shared<ServerTls>(std::move(credentials), kNodeCertificateName);
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address.ToString(), grpc::SslServerCredentials(tls));
+    builder.AddListeningPort(address.ToString(), tls_);
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kTimeoutMilliseconds);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kTimeoutMilliseconds);
@@ -155,6 +151,7 @@ class GrpcServer final : public RpcServer, peer::Peer::Service {
   }
 
   const std::function<void(IncomingCall&)> handler_;
+  std::shared_ptr<ServerTls> tls_;
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -167,14 +164,14 @@ std::unique_ptr<OutgoingCall> OutgoingCall::Start(const NodeAddress& address,
 }
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
-    const NodeAddress& address, const Credentials& credentials,
+    const NodeAddress& address, CredentialsSource credentials,
     std::function<void(IncomingCall&)> handler) {
   // gRPC does not say why it cannot listen, so try the port first.
   if (absl::Status free = tcp::Listen(address.host, address.port).status(); !free.ok()) {
     return free;
   }
   auto server = std::make_unique<GrpcServer>(std::move(handler));
-  if (!server->Listen(address, credentials)) {
+  if (!server->Listen(address, std::move(credentials))) {
     return absl::UnavailableError(
         absl::StrCat("cannot serve TLS on ", address.ToString(), ": check node.credentials"));
   }

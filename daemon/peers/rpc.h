@@ -8,9 +8,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "daemon/credentials/credentials.h"
 #include "daemon/engine/dialer.h"
 #include "proto/address.h"
-#include "proto/credentials/credentials.h"
 #include "proto/peer/peer.pb.h"
 #include "transport/os/clock.h"
 
@@ -48,7 +48,7 @@ class RpcServer {
  public:
   // Each call runs `handler` on a thread of its own.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(
-      const NodeAddress& address, const Credentials& credentials,
+      const NodeAddress& address, CredentialsSource credentials,
       std::function<void(IncomingCall&)> handler);
   // Cancels the calls, and waits for their handlers.
   virtual ~RpcServer() = default;

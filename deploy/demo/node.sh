@@ -8,6 +8,18 @@ fail() {
   exit 1
 }
 
+# expect WHAT TEXT PATTERN
+expect() {
+  grep -qE -- "$3" <<<"$2" || fail "$1 lacks '$3': $2"
+}
+
+# expect_failure PATTERN COMMAND...
+expect_failure() {
+  local output
+  if output=$("${@:2}" 2>&1); then fail "'${*:2}' succeeded: $output"; fi
+  expect "the output of '${*:2}'" "$output" "$1"
+}
+
 # Stops what was started, newest first, so that clients leave before their daemon.
 stop_started() {
   local i running
@@ -46,8 +58,8 @@ start_listener() {
   await "${started[-1]}" "$1" grep -q '^listening on' "$1"
 }
 
-# start_node DIR LISTEN TRANSPORT CREDENTIALS: starts a wharfd that has the classes gold and bulk,
-# and makes it the one that later commands use.
+# start_node DIR LISTEN TRANSPORT CREDENTIALS [MORE_OF_NODE]: starts a wharfd that has the classes
+# gold and bulk, and makes it the one that later commands use.
 start_node() {
   mkdir -p "$1"
   cp -r "$4" "$1/credentials"
@@ -57,6 +69,7 @@ name = "${1##*/}"
 listen = "$2"
 transports = ["$3"]
 credentials = "$1/credentials"
+${5:-}
 
 [policy.qos.classes.gold]
 dscp = 37

@@ -32,8 +32,8 @@ send_file() {
 # measure NODE ROUND_TRIPS MESSAGES
 measure() {
   heading "Measure 8-byte messages through both daemons"
-  show wharf-perf latency "$1/perf" --class gold --count "$2"
-  show wharf-perf rate "$1/perf" --class gold --count "$3"
+  show wharf-perf latency "$1/perf" --class gold --size 8 --count "$2"
+  show wharf-perf rate "$1/perf" --class gold --size 8 --count "$3"
 }
 
 # Each node marks its own packets, so both make this change.
@@ -45,6 +45,6 @@ change_policy() {
 # check_new_policy NODE
 check_new_policy() {
   heading "The same link goes on, with the new mark"
-  show wharf-perf rate "$1/perf" --class gold --count 2000 --verify
+  show wharf-perf rate "$1/perf" --class gold --size 8 --count 2000 --verify
   show wharfctl lanes
 }

@@ -5,7 +5,9 @@
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <ctime>
 #include <initializer_list>
 #include <memory>
 
@@ -14,7 +16,8 @@
 namespace wharf {
 namespace {
 
-constexpr int kValidDays = 3650;
+// X.509 allows 64, and the serial number follows.
+constexpr size_t kMaxNameBytes = 47;
 
 template <typename T, auto kFree>
 using Owned = std::unique_ptr<T, std::integral_constant<decltype(kFree), kFree>>;
@@ -34,7 +37,7 @@ struct Extension {
 };
 
 // Gives `subject` a key and a certificate. It may be its own issuer.
-bool Issue(Identity& subject, const Identity& issuer, const std::string& name,
+bool Issue(Identity& subject, const Identity& issuer, const std::string& name, int valid_days,
            std::initializer_list<Extension> extensions) {
   subject.key.reset(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
   subject.certificate.reset(X509_new());
@@ -46,14 +49,15 @@ bool Issue(Identity& subject, const Identity& issuer, const std::string& name,
       RAND_bytes(reinterpret_cast<unsigned char*>(&serial), sizeof serial) == 1 &&
       ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial) == 1 &&
       X509_time_adj_ex(X509_getm_notBefore(certificate), -1, 0, nullptr) != nullptr &&
-      X509_time_adj_ex(X509_getm_notAfter(certificate), kValidDays, 0, nullptr) != nullptr &&
+      X509_time_adj_ex(X509_getm_notAfter(certificate), valid_days, 0, nullptr) != nullptr &&
       X509_set_pubkey(certificate, subject.key.get()) == 1;
   if (!filled) {
     return false;
   }
 
   // With the serial in the name, another cluster's node fails as "unknown issuer".
-  const std::string unique_name = absl::StrCat(name, " ", absl::Hex(serial));
+  const std::string unique_name =
+      absl::StrCat(name.substr(0, kMaxNameBytes), " ", absl::Hex(serial));
   if (X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName, MBSTRING_ASC,
                                  reinterpret_cast<const unsigned char*>(unique_name.c_str()), -1,
                                  -1, 0) != 1 ||
@@ -98,59 +102,109 @@ absl::Status OpenSslError() {
   return absl::InternalError(absl::StrCat("OpenSSL failed: ", absl::NullSafeStringView(reason)));
 }
 
-}  // namespace
+absl::Status Invalid(const auto&... parts) {
+  ERR_clear_error();
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
-absl::StatusOr<Credentials> CreateCredentials(Credentials* for_operator) {
-  Identity authority;
-  const auto issue = [&](Credentials& out, const char* name, const char* dns, const char* usage) {
-    Identity holder;
-    return Issue(holder, authority, name,
-                 {{NID_basic_constraints, "critical,CA:FALSE"},
-                  {NID_key_usage, "critical,digitalSignature"},
-                  {NID_ext_key_usage, usage},
-                  {NID_authority_key_identifier, "keyid"},
-                  {NID_subject_alt_name, absl::StrCat("DNS:", dns)}}) &&
-           ToPem(out.ca_pem, PEM_write_bio_X509, authority.certificate.get()) &&
-           ToPem(out.certificate_pem, PEM_write_bio_X509, holder.certificate.get()) &&
-           ToPem(out.private_key_pem, PEM_write_bio_PrivateKey, holder.key.get(), nullptr, nullptr,
-                 0, nullptr, nullptr);
-  };
+bool Export(const Identity& identity, std::string& certificate_pem, std::string& key_pem) {
+  return ToPem(certificate_pem, PEM_write_bio_X509, identity.certificate.get()) &&
+         ToPem(key_pem, PEM_write_bio_PrivateKey, identity.key.get(), nullptr, nullptr, 0, nullptr,
+               nullptr);
+}
+
+absl::StatusOr<Credentials> IssueFor(const Authority& authority, const std::string& name,
+                                     const char* dns_name, const char* usage, int valid_days) {
+  const Identity issuer{PrivateKey(FromPem(authority.private_key_pem, PEM_read_bio_PrivateKey)),
+                        Certificate(FromPem(authority.ca_pem, PEM_read_bio_X509))};
+  if (!issuer.key || !issuer.certificate ||
+      X509_check_private_key(issuer.certificate.get(), issuer.key.get()) != 1) {
+    return Invalid(kCaKeyFile, " is not the unencrypted key of the first certificate in ", kCaFile);
+  }
+  Identity holder;
   Credentials credentials;
-  const bool created =
-      Issue(authority, authority, "Wharf cluster",
-            {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
-             {NID_key_usage, "critical,keyCertSign"},
-             {NID_subject_key_identifier, "hash"}}) &&
-      issue(credentials, "Wharf node", kNodeCertificateName, "serverAuth,clientAuth") &&
-      (for_operator == nullptr ||
-       issue(*for_operator, "Wharf operator", kOperatorCertificateName, "clientAuth"));
-  if (!created) {
+  credentials.ca_pem = authority.ca_pem;
+  if (!Issue(holder, issuer, name, valid_days,
+             {{NID_basic_constraints, "critical,CA:FALSE"},
+              {NID_key_usage, "critical,digitalSignature"},
+              {NID_ext_key_usage, usage},
+              {NID_authority_key_identifier, "keyid"},
+              {NID_subject_alt_name, absl::StrCat("DNS:", dns_name)}}) ||
+      !Export(holder, credentials.certificate_pem, credentials.private_key_pem)) {
     return OpenSslError();
   }
   return credentials;
 }
 
-absl::Status CheckCredentials(const Credentials& credentials) {
-  const auto invalid = [](const auto&... parts) {
-    ERR_clear_error();
-    return absl::InvalidArgumentError(absl::StrCat(parts...));
-  };
+void FreeStack(STACK_OF(X509) * stack) { sk_X509_free(stack); }
+
+absl::Time EarliestExpiry(const STACK_OF(X509) * chain) {
+  absl::Time earliest = absl::InfiniteFuture();
+  for (int i = 0; i < sk_X509_num(chain); ++i) {
+    std::tm time{};
+    ASN1_TIME_to_tm(X509_get0_notAfter(sk_X509_value(chain, i)), &time);
+    earliest = std::min(earliest, absl::FromTM(time, absl::UTCTimeZone()));
+  }
+  return earliest;
+}
+
+}  // namespace
+
+absl::StatusOr<Authority> CreateAuthority() {
+  Identity own;
+  Authority authority;
+  if (!Issue(own, own, "Wharf cluster", kDefaultValidDays,
+             {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+              {NID_key_usage, "critical,keyCertSign"},
+              {NID_subject_key_identifier, "hash"}}) ||
+      !Export(own, authority.ca_pem, authority.private_key_pem)) {
+    return OpenSslError();
+  }
+  return authority;
+}
+
+absl::StatusOr<Credentials> IssueCredentials(const Authority& authority,
+                                             const std::string& node_name, int valid_days) {
+  absl::StatusOr<Credentials> credentials =
+      IssueFor(authority, node_name, kNodeCertificateName, "serverAuth,clientAuth", valid_days);
+  const absl::Status checked =
+      credentials.ok() ? CheckCredentials(*credentials).status() : credentials.status();
+  return checked.ok() ? credentials : checked;
+}
+
+absl::StatusOr<Credentials> CreateCredentials(Credentials* for_operator) {
+  const absl::StatusOr<Authority> authority = CreateAuthority();
+  if (!authority.ok()) {
+    return authority.status();
+  }
+  if (for_operator != nullptr) {
+    absl::StatusOr<Credentials> issued = IssueFor(
+        *authority, "Wharf operator", kOperatorCertificateName, "clientAuth", kDefaultValidDays);
+    if (!issued.ok()) {
+      return issued;
+    }
+    *for_operator = *std::move(issued);
+  }
+  return IssueCredentials(*authority, "Wharf node", kDefaultValidDays);
+}
+
+absl::StatusOr<absl::Time> CheckCredentials(const Credentials& credentials) {
   const Certificate certificate(FromPem(credentials.certificate_pem, PEM_read_bio_X509));
   if (!certificate) {
-    return invalid(kCertificateFile, " holds no PEM certificate");
+    return Invalid(kCertificateFile, " holds no PEM certificate");
   }
   const PrivateKey key(FromPem(credentials.private_key_pem, PEM_read_bio_PrivateKey));
   if (!key) {
-    return invalid(kPrivateKeyFile, " holds no unencrypted PEM private key");
+    return Invalid(kPrivateKeyFile, " holds no unencrypted PEM private key");
   }
   if (X509_check_private_key(certificate.get(), key.get()) != 1) {
-    return invalid(kPrivateKeyFile, " is not the key of ", kCertificateFile);
+    return Invalid(kPrivateKeyFile, " is not the key of ", kCertificateFile);
   }
 
   const Owned<STACK_OF(X509_INFO), FreeAll> authorities(
       FromPem(credentials.ca_pem, PEM_X509_INFO_read_bio));
   if (sk_X509_INFO_num(authorities.get()) <= 0) {
-    return invalid(kCaFile, " holds no PEM certificate");
+    return Invalid(kCaFile, " holds no PEM certificate");
   }
   const Owned<X509_STORE, X509_STORE_free> store(X509_STORE_new());
   if (!store || X509_VERIFY_PARAM_set1_host(X509_STORE_get0_param(store.get()),
@@ -160,20 +214,31 @@ absl::Status CheckCredentials(const Credentials& credentials) {
   for (int i = 0; i < sk_X509_INFO_num(authorities.get()); ++i) {
     X509_STORE_add_cert(store.get(), sk_X509_INFO_value(authorities.get(), i)->x509);
   }
+  const Owned<STACK_OF(X509_INFO), FreeAll> sent(
+      FromPem(credentials.certificate_pem, PEM_X509_INFO_read_bio));
+  const Owned<STACK_OF(X509), FreeStack> intermediates(sk_X509_new_null());
+  for (int i = 1; i < sk_X509_INFO_num(sent.get()); ++i) {
+    if (X509* next = sk_X509_INFO_value(sent.get(), i)->x509) {
+      sk_X509_push(intermediates.get(), next);
+    }
+  }
+  absl::Time expiry;
   for (const int purpose : {X509_PURPOSE_SSL_CLIENT, X509_PURPOSE_SSL_SERVER}) {
     const Owned<X509_STORE_CTX, X509_STORE_CTX_free> context(X509_STORE_CTX_new());
     if (!context ||
-        X509_STORE_CTX_init(context.get(), store.get(), certificate.get(), nullptr) != 1 ||
+        X509_STORE_CTX_init(context.get(), store.get(), certificate.get(), intermediates.get()) !=
+            1 ||
         X509_STORE_CTX_set_purpose(context.get(), purpose) != 1) {
       return OpenSslError();
     }
     if (X509_verify_cert(context.get()) != 1) {
-      return invalid(kCertificateFile, " is not a certificate for \"", kNodeCertificateName,
+      return Invalid(kCertificateFile, " is not a certificate for \"", kNodeCertificateName,
                      "\" under ", kCaFile, ": ",
                      X509_verify_cert_error_string(X509_STORE_CTX_get_error(context.get())));
     }
+    expiry = EarliestExpiry(X509_STORE_CTX_get0_chain(context.get()));
   }
-  return absl::OkStatus();
+  return expiry;
 }
 
 }  // namespace wharf

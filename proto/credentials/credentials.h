@@ -2,10 +2,12 @@
 #ifndef WHARF_PROTO_CREDENTIALS_CREDENTIALS_H_
 #define WHARF_PROTO_CREDENTIALS_CREDENTIALS_H_
 
+#include <cstddef>
 #include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace wharf {
 
@@ -20,8 +22,15 @@ inline constexpr const char* kCertificateFile = "node.pem";
 inline constexpr const char* kPrivateKeyFile = "node.key";
 inline constexpr const char* kOperatorCertificateFile = "operator.pem";
 inline constexpr const char* kOperatorKeyFile = "operator.key";
+// Beside ca.pem, in an authority's directory.
+inline constexpr const char* kCaKeyFile = "ca.key";
+
+inline constexpr size_t kMaxPemBytes = size_t{1} << 20;
+inline constexpr int kDefaultValidDays = 3650;
 
 struct Credentials {
+  bool operator==(const Credentials&) const = default;
+
   std::string ca_pem;
   std::string certificate_pem;
   std::string private_key_pem;
@@ -32,8 +41,19 @@ struct Credentials {
 // same authority.
 absl::StatusOr<Credentials> CreateCredentials(Credentials* for_operator = nullptr);
 
-// Whether a peer with the same authority would accept these now, as a client and as a server.
-absl::Status CheckCredentials(const Credentials& credentials);
+struct Authority {
+  std::string ca_pem;  // Those that nodes are to trust, its own first.
+  std::string private_key_pem;
+};
+
+// For a cluster in which each node has a certificate of its own. Valid for ten years.
+absl::StatusOr<Authority> CreateAuthority();
+absl::StatusOr<Credentials> IssueCredentials(const Authority& authority,
+                                             const std::string& node_name, int valid_days);
+
+// Until when a peer with the same authority would accept these, as a client and as a server; or why
+// it would not now. The certificate may be followed by those of intermediate authorities.
+absl::StatusOr<absl::Time> CheckCredentials(const Credentials& credentials);
 
 }  // namespace wharf
 

@@ -7,6 +7,12 @@ wharf_library(
 )
 
 wharf_library(
+    name = "human",
+    hdrs = ["human.h"],
+    visibility = ["//:__subpackages__"],
+)
+
+wharf_library(
     name = "manual",
     hdrs = ["manual.h"],
     visibility = ["//:__subpackages__"],

@@ -18,11 +18,6 @@ DEB_BUILD_OPTIONS=noautodbgsym DPKG_DEB_COMPRESSOR_TYPE=none \
 for package in packages/*.deb; do dpkg --extract "$package" root; done
 triplet=$(dpkg-architecture --query DEB_HOST_MULTIARCH)
 
-# expect WHAT TEXT PATTERN
-expect() {
-  grep -qE -- "$3" <<<"$2" || fail "$1 lacks '$3': $2"
-}
-
 list() { (cd "$1" && find . ! -type d); }
 diff <(list "$prefix" | grep -v /CHANGELOG.md | sort) <(list root | grep -vE '^./etc/|/changelog.gz$' |
   sed -E "s|^./usr/|./|; s|/$triplet/|/|; s|\.1\.gz$|.1|" | sort) ||

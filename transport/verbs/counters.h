@@ -35,6 +35,8 @@ struct Counters {
   Counter dcis_created;
   Counter dcis_taken_back;
   Counter dci_waits;
+  // A pool is destroyed off the engine.
+  std::atomic<uint64_t> dcis_live = 0;
 };
 
 }  // namespace wharf::verbs

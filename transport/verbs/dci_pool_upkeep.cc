@@ -21,6 +21,7 @@ DciPool::DciPool(Device& device, const ibv_qp_attr& attributes)
       log_streams_(std::min(device.log_dci_streams(), kMaxLogStreams)) {}
 
 DciPool::~DciPool() {
+  device_.counters().dcis_live -= dcis_.size();
   for (const std::list<PooledDci>* list : {&dcis_, &closing_}) {
     for (const PooledDci& dci : *list) {
       dci.dci->Close();
@@ -53,6 +54,7 @@ void DciPool::OnGrown(Role role) {
     PooledDci& dci = dcis_.emplace_back(*this, role, *std::move(created));
     pooled_ += role == PooledDci::kPooled ? 1 : 0;
     device_.counters().dcis_created.Add();
+    ++device_.counters().dcis_live;
     device_.dispatcher().Attach(dci.dci->qp_number(), dci, owner_);
   } else if (role == PooledDci::kStreamed) {
     spdlog::warn("dci.policy acts as \"dcs_quota\" without a DCI that has streams: {}",
@@ -88,6 +90,7 @@ void DciPool::TakeBack(PooledDci& dci) {
   device_.dispatcher().Detach(dci.dci->qp_number());
   const auto entry = std::ranges::find(dcis_, &dci, [](const PooledDci& each) { return &each; });
   closing_.splice(closing_.end(), dcis_, entry);
+  --device_.counters().dcis_live;
   pooled_ -= dci.role == PooledDci::kPooled ? 1 : 0;
   device_.counters().dcis_taken_back.Add(dci.users.empty() ? 0 : 1);
   for (DciUser* user : dci.users) {

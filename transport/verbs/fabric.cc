@@ -51,6 +51,7 @@ bool Selects(const std::string& name, const std::string& device, uint32_t port) 
 absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const std::vector<std::string>& names) {
   auto fabric = std::make_unique<Fabric>();
   std::vector<std::string> found;
+  absl::Status status;
   const DeviceList list;
   for (ibv_device* device : list.devices()) {
     // The first covers RoCE. iWARP connects only through its own manager.
@@ -62,19 +63,22 @@ absl::StatusOr<std::unique_ptr<Fabric>> Fabric::Open(const std::vector<std::stri
       continue;
     }
     if (const absl::Status added = fabric->Add(*device, names); !added.ok()) {
-      return absl::Status(added.code(),
-                          absl::StrCat("RDMA device ", device->name, ": ", added.message(),
-                                       "; to do without it, set node.devices or node.transports"));
+      status.Update(
+          {added.code(), absl::StrCat("RDMA device ", device->name, ": ", added.message(),
+                                      "; to do without it, set node.devices or node.transports")});
     }
   }
   for (const std::string& name : names) {
     if (std::ranges::none_of(fabric->ports_, [&](PortInUse port) {
           return Selects(name, fabric->device(port.device_index).name(), port.number);
         })) {
-      return absl::NotFoundError(absl::StrCat("node.devices: there is no '", name,
-                                              "'; InfiniBand, RoCE and EFA devices found: ",
-                                              found.empty() ? "none" : absl::StrJoin(found, ", ")));
+      status.Update(absl::NotFoundError("node.devices: there is no '" + name + "'"));
     }
+  }
+  if (!status.ok()) {
+    return absl::Status(status.code(),
+                        absl::StrCat(status.message(), "; InfiniBand, RoCE and EFA devices found: ",
+                                     found.empty() ? "none" : absl::StrJoin(found, ", ")));
   }
   return fabric;
 }
@@ -191,8 +195,10 @@ std::map<std::string, uint64_t> Fabric::ReadCounters() {
   const uint64_t created = sum(&Counters::qps_created);
   std::map<std::string, uint64_t> counters;
   AhCache::Statistics().AddTo(counters);  // They exist without a device too.
+  uint64_t& dcis_live = counters["dcis_live"];
   for (const auto& device : devices_) {
     device->ah_cache().ReadStatistics().AddTo(counters);
+    dcis_live += device->counters().dcis_live;
   }
   rc_budget_.AddCounters(counters);
   counters.insert({

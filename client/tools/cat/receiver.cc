@@ -27,6 +27,8 @@ class Receiver {
     for (size_t i = 0; i < ChunkRing::kChunks; ++i) {
       PostReceive();
     }
+    std::atomic<uint64_t> bytes = 0;
+    const std::jthread progress = ShowBytes("received", bytes, STDOUT_FILENO);
     // Receives match in order, but a short chunk may complete before a long one.
     for (;; PostReceive()) {
       const Chunk& chunk = ring_.current();
@@ -40,6 +42,7 @@ class Receiver {
         break;
       }
       Write(chunk.buffer.first(chunk.length));
+      bytes += chunk.length;
     }
     // Some file systems report a failed write only now.
     if (close(STDOUT_FILENO) != 0) {

@@ -26,6 +26,8 @@ class Sender {
       Note(worker_.Wait(events_));
     }
     CheckOperation(listener_.Receive(kChunkTag, {}));
+    std::atomic<uint64_t> bytes = 0;
+    const std::jthread progress = ShowBytes("sent", bytes, STDIN_FILENO);
     for (bool ended = false; !ended; ring_.Advance()) {
       Chunk& chunk = ring_.current();
       while (chunk.status == WHARF_PENDING) {
@@ -34,6 +36,7 @@ class Sender {
       chunk.length = ReadSome(chunk.buffer);
       ended = chunk.length == 0;
       Send(chunk);
+      bytes += chunk.length;
     }
     while (!written_) {
       Note(worker_.Wait(events_));

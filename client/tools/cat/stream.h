@@ -6,9 +6,11 @@
 #define WHARF_CLIENT_TOOLS_CAT_STREAM_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <thread>
 
 #include "client/tools/common/failure.h"
 #include "wharf/wharf.hpp"
@@ -44,6 +46,9 @@ class ChunkRing {
   std::array<Chunk, kChunks> chunks_;
   size_t position_ = 0;
 };
+
+// Shows `bytes` and their rate, unless the data itself passes through a terminal on `data_fd`.
+std::jthread ShowBytes(const char* verb, const std::atomic<uint64_t>& bytes, int data_fd);
 
 // Sends standard input, and returns once the listener has written all of it.
 void SendStream(const std::string& address, const std::string& traffic_class);

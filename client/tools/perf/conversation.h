@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <span>
@@ -76,6 +77,7 @@ class Conversation {
           break;
         }
       }
+      position.store(started, std::memory_order_relaxed);
       if (finished == started || InFlight(finished).pending) {
         Poll();
       }
@@ -99,6 +101,9 @@ class Conversation {
       }
     }
   }
+
+  // The number of the operation that the run has come to, for another thread to show.
+  std::atomic<uint64_t> position = 0;
 
  private:
   Operation& InFlight(uint64_t index) { return in_flight_[index % kMaxWindow]; }

@@ -12,6 +12,7 @@
 #include "client/tools/perf/plan.h"
 #include "client/tools/perf/report.h"
 #include "client/tools/perf/server.h"
+#include "client/tools/perf/sweep.h"
 
 namespace wharf::tools {
 namespace {
@@ -42,15 +43,19 @@ struct Arguments {
   bool json = false;
 };
 
-void Run(const Command& command, const Arguments& arguments) {
+void Run(const Command& command, const Arguments& arguments, bool has_size) {
   Plan plan = arguments.plan;
   plan.memory =
       static_cast<Memory>(std::ranges::find(kMemoryNames, arguments.memory) - kMemoryNames.begin());
   plan.sleep = arguments.wait == "sleep";
-  plan.FillDefaults();
-  plan.Validate();
-  const Result result = Measure(plan, arguments.address, arguments.traffic_class);
-  (arguments.json ? PrintJson : PrintText)(std::cout, command.name, plan, result);
+  if (has_size || arguments.json || plan.test == Test::kConnect || plan.test == Test::kAtomic) {
+    plan.FillDefaults();
+    plan.Validate();
+    const Result result = Measure(plan, arguments.address, arguments.traffic_class);
+    (arguments.json ? PrintJson : PrintText)(std::cout, command.name, plan, result);
+  } else {
+    Sweep(std::cout, command.name, plan, arguments.address, arguments.traffic_class);
+  }
   if (!std::cout.flush()) {
     throw std::runtime_error("cannot write the result");
   }
@@ -65,7 +70,8 @@ void DefineRun(CLI::App& app, const Command& command) {
 
   CLI::App* run = app.add_subcommand(command.name, command.help);
   run->add_option("ADDRESS", arguments->address, kAddressHelp)->required();
-  run->add_option("--size", plan.size_bytes, "Bytes in a message or block; 4K is 4096")
+  run->add_option("--size", plan.size_bytes,
+                  "Bytes in a message or block; 4K is 4096. Without it and --json, sizes are swept")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
       ->check(CLI::Range(uint64_t{0}, kMaxOperationBytes).description(""))
       ->capture_default_str();
@@ -90,7 +96,8 @@ void DefineRun(CLI::App& app, const Command& command) {
   }
   run->add_flag("--verify", plan.verify, "Check every byte where it arrives");
   run->add_flag("--json", arguments->json, "Print one JSON object");
-  run->callback([&command, arguments] { Run(command, *arguments); });
+  run->callback(
+      [&command, arguments, run] { Run(command, *arguments, run->count("--size") != 0); });
 }
 
 void DefineCommands(CLI::App& app) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "client/tools/common/progress.h"
 #include "client/tools/perf/workloads.h"
+#include "proto/text/human.h"
 
 namespace wharf::tools {
 namespace {
@@ -104,6 +106,11 @@ Result Measure(const Plan& plan, const std::string& address, const std::string& 
   offer.worker_address.back() = '\0';
   const std::string worker_address = offer.worker_address.data();
   Side side(client, plan, "the run on " + address + " failed");
+  const std::jthread progress = ShowProgress([&](double seconds) {
+    const uint64_t percent = 100 * side.conversation.position / plan.timed().end;
+    return HumanBytes(plan.size_bytes) + ": " + std::to_string(percent) + "% after " +
+           Fixed(seconds, 1) + " s";
+  });
   if (plan.test == Test::kConnect) {
     const Microseconds elapsed =
         Time([&] { ConnectEndpoints(side, plan.timed(), worker_address, options); });

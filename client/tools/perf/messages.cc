@@ -55,6 +55,7 @@ void Ping(Side& client, Phase phase, Histogram& round_trips) {
       round_trips.Add(now - previous);
     }
     previous = now;
+    conversation.position.store(i, std::memory_order_relaxed);
     conversation.StartReceive(kDataTag, client.replies.For(i), receive);
     conversation.Await(receive);
     conversation.Await(send);
@@ -113,6 +114,7 @@ void ConnectEndpoints(Side& client, Phase phase, const std::string& address,
       connecting[next % window] = conversation.worker().Connect(address, options).Release();
     }
     conversation.AwaitEndpoints(i - phase.begin + 1);
+    conversation.position.store(i, std::memory_order_relaxed);
     Operation send;
     conversation.StartSend(connecting[i % window], i << kIndexShift | kDataTag,
                            Prepare(client.plan, client.buffers, i), send);

@@ -1,15 +1,12 @@
 #include "client/tools/wharfctl/commands.h"
 
-#include <filesystem>
 #include <iostream>
 #include <utility>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/tools/wharfctl/render.h"
-#include "proto/credentials/credentials.h"
 #include "proto/text/printable.h"
 #include "transport/os/files/files.h"
 #include "wharf/control.h"
@@ -19,11 +16,6 @@ namespace {
 
 // The daemon has a lower limit; this one only keeps an endless file out of memory.
 constexpr size_t kMaxFileBytes = size_t{1} << 20;
-
-ControlClient ClientFor(const Arguments& arguments) {
-  return arguments.remote ? ControlClient::Remote(*arguments.remote, arguments.credentials_dir)
-                          : ControlClient(arguments.runtime_dir);
-}
 
 template <typename Reply>
 Output Render(const Arguments& arguments, const absl::StatusOr<Reply>& reply) {
@@ -92,6 +84,12 @@ std::string Unquoted(absl::string_view text) {
 }
 
 }  // namespace
+
+ControlClient ClientFor(const Arguments& arguments, std::chrono::seconds timeout) {
+  return arguments.remote
+             ? ControlClient::Remote(*arguments.remote, arguments.credentials_dir, timeout)
+             : ControlClient(arguments.runtime_dir, timeout);
+}
 
 Output ShowStatus(const Arguments& arguments) { return Show(arguments, &ControlClient::GetStatus); }
 
@@ -214,54 +212,6 @@ Output RollBackPolicy(const Arguments& arguments) {
     rollback.set_revision(*arguments.revision);
   }
   return Change(arguments, request);
-}
-
-Output WriteCredentials(const Arguments& arguments) {
-  Credentials of_operator;
-  const absl::StatusOr<Credentials> credentials =
-      CreateCredentials(arguments.for_admin ? &of_operator : nullptr);
-  if (!credentials.ok()) {
-    return credentials.status();
-  }
-  struct File {
-    std::filesystem::path path;
-    const std::string& pem;
-    mode_t mode;
-  };
-  const std::filesystem::path directory = arguments.path;
-  std::vector<File> files;
-  const auto add = [&](const std::filesystem::path& into, const Credentials& from,
-                       const char* key_file, const char* certificate_file) {
-    files.push_back({into / key_file, from.private_key_pem, 0600});
-    files.push_back({into / certificate_file, from.certificate_pem, 0644});
-    files.push_back({into / kCaFile, from.ca_pem, 0644});
-  };
-  add(arguments.for_admin ? directory / "node" : directory, *credentials, kPrivateKeyFile,
-      kCertificateFile);
-  if (arguments.for_admin) {
-    add(directory / "operator", of_operator, kOperatorKeyFile, kOperatorCertificateFile);
-  }
-  for (const File& file : files) {
-    if (std::filesystem::exists(file.path)) {
-      return absl::AlreadyExistsError(absl::StrCat(
-          file.path.native(), " already exists; new credentials would be another cluster's, ",
-          "so choose another directory or remove the old ones first"));
-    }
-  }
-  absl::Status status = MakeDirectory(directory, 0700);
-  for (const File& file : files) {
-    status = status.ok() ? MakeDirectory(file.path.parent_path(), 0700) : status;
-    status = status.ok() ? CreateFile(file.path, file.pem, file.mode) : status;
-  }
-  if (!status.ok()) {
-    return status;
-  }
-  return absl::StrCat(
-      "Created credentials in ", arguments.path,
-      arguments.for_admin
-          ? ". Copy node/ to each node, and name it in node.admin_credentials. Keep "
-            "operator/ off the nodes, and give it to `wharfctl --credentials`.\n"
-          : ". Copy the directory to each node, and name it in node.credentials.\n");
 }
 
 }  // namespace wharf::ctl

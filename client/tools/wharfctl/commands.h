@@ -1,12 +1,15 @@
 #ifndef WHARF_CLIENT_TOOLS_WHARFCTL_COMMANDS_H_
 #define WHARF_CLIENT_TOOLS_WHARFCTL_COMMANDS_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/credentials/credentials.h"
+#include "wharf/control.h"
 
 namespace wharf::ctl {
 
@@ -24,7 +27,16 @@ struct Arguments {
   uint64_t client = 0;
   std::string endpoints;  // CHANNEL[:ENDPOINT]
   std::string traffic_class;
+  std::string peer;
+  double interval = 1;  // In seconds.
+  std::optional<uint64_t> count;
+  std::string authority_dir;
+  std::string node_name;
+  int days = kDefaultValidDays;
 };
+
+ControlClient ClientFor(const Arguments& arguments,
+                        std::chrono::seconds timeout = std::chrono::seconds(5));
 
 // Each command returns what it has to print.
 using Output = absl::StatusOr<std::string>;
@@ -39,8 +51,10 @@ Output ShowAhCache(const Arguments& arguments);
 Output FlushAhCache(const Arguments& arguments);
 Output ShowTenants(const Arguments& arguments);
 Output ShowEndpoints(const Arguments& arguments);
-// Prints as it goes.
+// These print as they go.
 Output WatchEvents(const Arguments& arguments);
+Output ShowTop(const Arguments& arguments);
+Output RunDoctor(const Arguments& arguments);
 
 Output EvictClient(const Arguments& arguments);
 Output CloseEndpoints(const Arguments& arguments);
@@ -55,6 +69,8 @@ Output ApplyPolicy(const Arguments& arguments);
 Output RollBackPolicy(const Arguments& arguments);
 
 Output WriteCredentials(const Arguments& arguments);
+Output WriteAuthority(const Arguments& arguments);
+Output WriteNodeCredentials(const Arguments& arguments);
 
 }  // namespace wharf::ctl
 

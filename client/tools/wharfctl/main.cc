@@ -53,10 +53,10 @@ class CommandLine {
     Add(app_, "stats", "Show the counters", ShowStats);
     Add(app_, "watch", "Print events as they happen", WatchEvents);
     AddPolicyCommands(*app_.add_subcommand("policy", "Show or change the live policy"));
-    CLI::App& create = Add(*app_.add_subcommand("credentials", "Manage a cluster's credentials"),
-                           "create", "Create them; then copy DIR to each node", WriteCredentials);
-    create.add_option("DIR", arguments_.path)->required();
-    create.add_flag("--admin", arguments_.for_admin, "Create those for remote administration");
+    AddTop();
+    Add(app_, "doctor", "Check this node and the path to a peer, and say what to change", RunDoctor)
+        .add_option("HOST", arguments_.peer, "HOST[:PORT] of a peer to probe (admin)");
+    AddCredentialsCommands(*app_.add_subcommand("credentials", "Manage a cluster's credentials"));
   }
 
   int Run(int argc, char** argv) {
@@ -83,6 +83,34 @@ class CommandLine {
     return *parent.add_subcommand(name, help)->callback([this, command] {
       command_ = command_ == nullptr ? command : command_;
     });
+  }
+
+  void AddTop() {
+    CLI::App& top = Add(app_, "top", "Show live rates, queues and what they wait for", ShowTop);
+    top.add_option("--interval", arguments_.interval, "Between readings")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.1, 3600.0).description(""))
+        ->capture_default_str();
+    top.add_option("--count", arguments_.count,
+                   "Print this many and exit. Default: 1, but on a terminal go on until q");
+  }
+
+  void AddCredentialsCommands(CLI::App& credentials) {
+    CLI::App& create =
+        Add(credentials, "create", "Create one set, to copy to each node", WriteCredentials);
+    create.add_option("DIR", arguments_.path)->required();
+    create.add_flag("--admin", arguments_.for_admin, "Create those for remote administration");
+    Add(credentials, "authority", "Create an authority, for a certificate per node", WriteAuthority)
+        .add_option("DIR", arguments_.path)
+        ->required();
+    CLI::App& issue = Add(credentials, "issue", "Create one node's", WriteNodeCredentials);
+    issue.add_option("AUTHORITY", arguments_.authority_dir, "A directory with ca.pem and ca.key")
+        ->required();
+    issue.add_option("NAME", arguments_.node_name, "The node's, for its certificate")->required();
+    issue.add_option("DIR", arguments_.path)->required();
+    issue.add_option("--days", arguments_.days, "How long it is valid")
+        ->check(CLI::Range(1, kDefaultValidDays).description(""))
+        ->capture_default_str();
   }
 
   void AddEndpointCommands(CLI::App& endpoints) {

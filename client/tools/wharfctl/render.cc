@@ -7,10 +7,12 @@
 #include <stdexcept>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "client/tools/wharfctl/table.h"
+#include "proto/text/human.h"
 
 namespace wharf::ctl {
 namespace {
@@ -191,6 +193,20 @@ std::string ToText(const v1::Event& event) {
                       "\n");
 }
 
+std::string ToText(const v1::Diagnosis& diagnosis) {
+  Table table;
+  for (const v1::Diagnosis::Finding& finding : diagnosis.findings()) {
+    const std::string& level = v1::Diagnosis::Finding::Level_Name(finding.level());
+    const std::string word(absl::StripPrefix(level, "LEVEL_"));
+    table.AddRow({finding.fix().empty() ? absl::AsciiStrToLower(word) : word, finding.check(),
+                  finding.text()});
+    if (!finding.fix().empty()) {
+      table.AddRow({" ", " ", "fix: " + finding.fix()});
+    }
+  }
+  return table.ToString();
+}
+
 std::string ToText(const v1::AddressHandleList& list) {
   Table table;
   table.AddRow({"DEVICE", "PEER", "CLASS", "DSCP", "SL", "AGE", "USERS", "STATE"});
@@ -210,7 +226,8 @@ std::string ToText(const v1::AddressHandleFlush& flush) {
 std::string ToText(const v1::Stats& stats) {
   Table table;
   for (const auto& [name, value] : Sorted(stats)) {
-    table.AddRow({name, value});
+    table.AddRow(
+        {name, absl::StrContains(name, "bytes") ? HumanBytes(value) : absl::StrCat(value)});
   }
   return table.ToString();
 }
@@ -259,6 +276,10 @@ std::string ToJson(const google::protobuf::Message& message) {
 }
 
 std::string ToJson(const v1::Event& event) { return JsonOf(event, /*indented=*/false) + "\n"; }
+
+std::string ToJson(const v1::TrafficRates& rates) {
+  return JsonOf(rates, /*indented=*/false) + "\n";
+}
 
 std::string ToJson(const v1::Stats& stats) {
   // A counter's name is an identifier, with nothing to escape.

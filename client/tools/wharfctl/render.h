@@ -22,6 +22,7 @@ std::string ToText(const v1::TenantList& list);
 std::string ToText(const v1::EndpointList& list);
 std::string ToText(const v1::MoveResult& result);
 std::string ToText(const v1::Event& event);
+std::string ToText(const v1::Diagnosis& diagnosis);
 std::string ToText(const v1::PolicyState& state);
 std::string ToText(const v1::PolicyHistory& history);
 std::string ToText(const Differences& differences, const char* before, const char* after);
@@ -32,6 +33,7 @@ std::string ToJson(const google::protobuf::Message& message);
 std::string ToJson(const v1::Stats& stats);
 // On one line.
 std::string ToJson(const v1::Event& event);
+std::string ToJson(const v1::TrafficRates& rates);
 
 }  // namespace wharf::ctl
 

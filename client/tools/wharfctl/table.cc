@@ -1,9 +1,6 @@
 #include "client/tools/wharfctl/table.h"
 
 #include <algorithm>
-#include <string_view>
-
-#include "absl/strings/str_format.h"
 
 namespace wharf::ctl {
 
@@ -26,19 +23,6 @@ std::string Table::ToString() const {
     text.append(row.back()).append("\n");
   }
   return text;
-}
-
-std::string HumanBytes(uint64_t bytes) {
-  if (bytes < 1024) {
-    return absl::StrCat(bytes, "B");
-  }
-  std::string_view prefixes = "KMGTPE";
-  double value = static_cast<double>(bytes) / 1024;
-  while (value >= 1024) {
-    value /= 1024;
-    prefixes.remove_prefix(1);
-  }
-  return absl::StrFormat("%.1f%ciB", value, prefixes.front());
 }
 
 }  // namespace wharf::ctl

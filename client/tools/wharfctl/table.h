@@ -1,7 +1,6 @@
 #ifndef WHARF_CLIENT_TOOLS_WHARFCTL_TABLE_H_
 #define WHARF_CLIENT_TOOLS_WHARFCTL_TABLE_H_
 
-#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <vector>
@@ -20,9 +19,6 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
   std::vector<size_t> widths_;
 };
-
-// "512B", "1.5KiB", "3.0GiB".
-std::string HumanBytes(uint64_t bytes);
 
 }  // namespace wharf::ctl
 

@@ -153,7 +153,7 @@ TEST(RemoteAdministrationTest, NeedsAnOperatorsCertificateAndTakesNoNodes) {
     std::filesystem::copy(source + "/node.pem", posing / "operator.pem");
     std::filesystem::copy(source + "/node.key", posing / "operator.key");
     EXPECT_THAT(change_as(posing.path()).errors,
-                HasSubstr(source == cluster ? "no connection" : "a node's does not do"));
+                HasSubstr(source == cluster ? "no connection" : "for \"wharf-operator\""));
   }
   EXPECT_THAT(change_as(cluster).errors, HasSubstr("operator.pem"));
   EXPECT_EQ(node.Control({"policy", "diff"}).output, "No differences.\n");

@@ -43,7 +43,10 @@ std::string PolicyOf(const Node& node) { return node.Control({"policy", "show"})
 TEST(WharfdTest, CheckConfigNamesTheFileAndLine) {
   const TempDir directory;
   const std::string file = directory / "a.toml";
-  const auto check = [&] { return RunProgram(Wharfd({"--config", file, "--check-config"})); };
+  const auto check = [&] {
+    return RunProgram(
+        Wharfd({"--config", file, "--runtime-dir", directory / "run", "--check-config"}));
+  };
   ExpectFailure(check(), "No such file");
   WriteFile(file, "[policy.peer]\ntimeout = 5\n");
   ExpectFailure(check(), file + ":2: policy.peer.timeout");

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <string>
 
+#include "absl/time/clock.h"
 #include "tests/support/files.h"
 
 namespace wharf::daemon {
@@ -22,18 +23,37 @@ class CredentialsTest : public testing::Test {
   }
 
   void Write(const char* name, const std::string& pem) { test::WriteFile(directory_ / name, pem); }
-  std::string LoadResult() const { return LoadCredentials(directory_.path()).status().ToString(); }
+  std::string LoadResult() const { return Open().status().ToString(); }
+  absl::StatusOr<std::shared_ptr<LiveCredentials>> Open() const {
+    return LiveCredentials::Open("node.credentials", directory_.path());
+  }
 
   const test::TempDir directory_;
   const Credentials ours_ = CreateCredentials().value();
   const Credentials theirs_ = CreateCredentials().value();
 };
 
-TEST_F(CredentialsTest, NewOnesLoad) {
-  const Credentials loaded = LoadCredentials(directory_.path()).value();
-  EXPECT_EQ(loaded.ca_pem, ours_.ca_pem);
-  EXPECT_EQ(loaded.certificate_pem, ours_.certificate_pem);
-  EXPECT_EQ(loaded.private_key_pem, ours_.private_key_pem);
+TEST_F(CredentialsTest, NewOnesLoad) { EXPECT_EQ(Open().value()->Get(), ours_); }
+
+TEST_F(CredentialsTest, NewFilesTakeEffectOnceAllAreThere) {
+  const std::shared_ptr<LiveCredentials> live = Open().value();
+  Write(kPrivateKeyFile, theirs_.private_key_pem);
+  Write(kCertificateFile, theirs_.certificate_pem);
+  EXPECT_EQ(live->Get(), ours_);
+  EXPECT_THAT(live->GetReport().problem, HasSubstr("under ca.pem"));
+  Write(kCaFile, theirs_.ca_pem);
+  EXPECT_EQ(live->Get(), theirs_);
+  EXPECT_EQ(live->GetReport().problem, "");
+}
+
+TEST(AuthorityTest, IssuesForAsLongAsAskedAndOnlyWithItsOwnKey) {
+  Authority authority = CreateAuthority().value();
+  const Credentials node = IssueCredentials(authority, std::string(200, 'n'), 3).value();
+  EXPECT_LT(absl::AbsDuration(CheckCredentials(node).value() - absl::Now() - absl::Hours(72)),
+            absl::Hours(1));
+  EXPECT_THAT(IssueCredentials(authority, "n", -1).status().ToString(), HasSubstr("expired"));
+  authority.private_key_pem = node.private_key_pem;
+  EXPECT_THAT(IssueCredentials(authority, "n", 3).status().ToString(), HasSubstr("ca.key is not"));
 }
 
 TEST_F(CredentialsTest, AuthorityMustBeAmongThoseTrusted) {

@@ -225,7 +225,9 @@ TEST_F(LinkTest, NoticesASilentPeerWhileItOnlyListens) {
   EXPECT_EQ(a_.status, WHARF_OK);
   Pass(1200ms, /*deliver=*/false);
   EXPECT_EQ(a_.status, WHARF_ERR_PEER_TIMEOUT);
-  EXPECT_THAT(a_.cause, HasSubstr("peer:1 (class gold) has not answered for 10s"));
+  EXPECT_THAT(
+      a_.cause,
+      HasSubstr("peer:1 (class gold, device fake0, from here to there) has not answered for 10s"));
 }
 
 TEST_F(LinkTest, SaysWhenOnlyTheHandshakeWorks) {

@@ -40,9 +40,7 @@ class Node {
     options.listen_host = "127.0.0.1";
     options.listen_port = NodeAddress::Parse(address())->port;
     options.tcp_lane_port = static_cast<uint16_t>(options.listen_port + 1);
-    options.ca_pem = credentials.ca_pem;
-    options.certificate_pem = credentials.certificate_pem;
-    options.private_key_pem = credentials.private_key_pem;
+    options.credentials = [credentials] { return credentials; };
     options.transports = {"tcp"};
     options.policy = PolicyWith("gold", 37);
   }
@@ -248,7 +246,7 @@ TEST_F(PeerServiceTest, ANewerDialerIsToldBothVersionRanges) {
 TEST_F(PeerServiceTest, AVersionRefusalReachesTheCaller) {
   const test::PortPair ports;
   const auto newer = RpcServer::Start(
-      *NodeAddress::Parse(ports.address()), ClusterCredentials(), [](IncomingCall& call) {
+      *NodeAddress::Parse(ports.address()), ClusterCredentials, [](IncomingCall& call) {
         peer::AcceptorStep step;
         step.mutable_refusal()->set_cause(peer::Refusal::CAUSE_VERSION);
         step.mutable_refusal()->set_text("too old");

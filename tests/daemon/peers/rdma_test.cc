@@ -43,9 +43,7 @@ class RdmaTest : public testing::Test {
             .node_name = "node" + std::to_string(id),
             .listen_host = "127.0.0.1",
             .listen_port = port,
-            .ca_pem = credentials.ca_pem,
-            .certificate_pem = credentials.certificate_pem,
-            .private_key_pem = credentials.private_key_pem,
+            .credentials = [] { return credentials; },
             .transports = std::move(transports),
             .devices = {network_.AddNic({.kind = kind, .addresses = {address}})},
             .policy = std::make_shared<daemon::Policy>(policy_)};

@@ -39,6 +39,8 @@ class ControlClient {
   absl::StatusOr<v1::LaneList> ListLanes() const;
   absl::StatusOr<v1::AddressHandleList> ListAddressHandles() const;
   absl::StatusOr<v1::Stats> GetStats() const;
+  // With tenants and clients for an administrator.
+  absl::StatusOr<v1::Traffic> GetTraffic() const;
   absl::StatusOr<v1::PolicyState> GetPolicy() const;
   absl::StatusOr<v1::PolicyHistory> GetPolicyHistory() const;
   // Blocks, and calls `on_event` until that returns false. The timeout does not apply.
@@ -46,6 +48,9 @@ class ControlClient {
 
   // For the daemon's user and its admin group.
   absl::StatusOr<v1::ClientList> ListClients() const;
+  // On a broken path this takes longer than the default timeout.
+  absl::StatusOr<v1::ProbeResult> Probe(const std::string& address,
+                                        const std::string& traffic_class) const;
   absl::Status EvictClient(uint64_t client) const;
   absl::StatusOr<v1::AddressHandleFlush> FlushAddressHandles() const;
   absl::StatusOr<v1::TenantList> ListTenants() const;
