@@ -89,7 +89,8 @@ class RdmaLane : public Lane, protected Sleeper {
 
   // For each frame or chunk, in either direction.
   void CountActivity(size_t bytes) {
-    if ((activity_ += bytes + kActivityPerMessage) >= kActivityStep) [[unlikely]] {
+    activity_ += bytes + kActivityPerMessage;
+    if (activity_ >= kActivityStep) [[unlikely]] {
       OnActivityStep();
     }
   }
