@@ -24,8 +24,10 @@ eventually() { await $$ /dev/null "$@"; }
 trim_boot() {
   rm -f /usr/sbin/policy-rc.d /.dockerenv
   rm -rf /{etc,lib}/systemd/system/{sysinit,sockets,timers,network-online}.target.wants
-  mount -t tmpfs no-file-lists /var/lib/dpkg/info
-  echo 1 >/var/lib/dpkg/info/format
+  mkdir -p /run/dpkg/{info,triggers,updates}
+  cp /var/lib/dpkg/status /run/dpkg
+  cp /var/lib/dpkg/info/format /run/dpkg/info
+  mount --bind /run/dpkg /var/lib/dpkg
   systemctl daemon-reload
   systemctl start systemd-journald.service
 }
@@ -182,6 +184,7 @@ time.sleep(120)' "$engine"
   wharfctl status >/dev/null
 }
 
+trap '(($? == 0)) || journalctl -u wharfd --lines 30; stop_started' EXIT
 trim_boot
 step "install"
 install_packages
