@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian packages that are missing. Nothing else in Wharf's scripts uses sudo.
 #
-#   deploy/setup.sh [build] [test] [guest] [lint] [fuzz] [package] [deploy]     (default: build)
+#   deploy/setup.sh [build] [test] [guest] [lint] [model] [package] [deploy]     (default: build)
 set -euo pipefail
 
 declare -A groups=(
@@ -14,7 +14,7 @@ declare -A groups=(
   [guest]="busybox-static cpio ibverbs-providers ibverbs-utils iproute2 jq kmod libfabric-bin
     qemu-system-x86 rdma-core tcpdump xz-utils"
   [lint]="clang-format-19 clang-tidy-22 git jq libucx-dev shellcheck"
-  [fuzz]="clang-19 libclang-rt-19-dev spin"
+  [model]="spin"
   [package]="debhelper patchelf"
   [deploy]="cmake curl git iproute2 jq make man-db openssl systemd tmux"
 )

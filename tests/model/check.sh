@@ -4,7 +4,7 @@
 set -euo pipefail
 
 model=$(realpath "$(dirname "$0")/wake.pml")
-"$(dirname "$0")/../../deploy/setup.sh" fuzz
+"$(dirname "$0")/../../deploy/setup.sh" model
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
@@ -23,7 +23,8 @@ if ! grep -q 'errors: 0' <<<"$report" || grep -q 'not completed\|too small' <<<"
 fi
 echo "no wake-up is lost in $(awk '/states, stored/ { print $1 }' <<<"$report") states"
 
-for macro in $(grep -o 'WITHOUT_[A-Z_]\+' "$model" | sort -u); do
+mapfile -t macros < <(grep -o 'WITHOUT_[A-Z_]\+' "$model" | sort -u)
+for macro in "${macros[@]}"; do
   if ! grep -q 'invalid end state (at depth' <<<"$(verify "-D$macro")"; then
     echo "$macro goes unnoticed"
     exit 1
