@@ -158,7 +158,10 @@ bool SendOperation::Stream(const wire::Grant& grant) {
 bool SendOperation::ReadChunk(uint64_t offset, std::span<std::byte> payload, uint64_t grant_end) {
   static_assert(kStagingSlotBytes % kMaxPayloadBytes == 0);
   const Location gpu = data_.gpu();
-  if (gpu.on_gpu() && !ahead_ && (ahead_ = worker_.outgoing_staging.Take(channel_.stream_slots))) {
+  if (gpu.on_gpu() && !ahead_) {
+    ahead_ = worker_.outgoing_staging.Take(channel_.stream_slots);
+  }
+  if (ahead_ && read_ahead_.empty()) {
     const std::span slot(ahead_.DataFor(gpu), std::min(grant_end - offset, kStagingSlotBytes));
     if (!data_.Read(offset, slot)) {
       return false;
