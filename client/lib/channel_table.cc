@@ -60,6 +60,7 @@ void ChannelTable::Close(Channel& channel, wharf_status_t status, const std::str
   }
   last_found_ = nullptr;
   channel.Stop(status, cause);
+  worker_.connector.EndMovesFrom(channel);
   worker_.operations.EndAllOn(channel);
   worker_.connector.OnChannelClosed(channel);
   channel.Unlink();

@@ -136,7 +136,16 @@ void Connector::OnChannelClosed(Channel& channel) {
   }
 }
 
-// The endpoint is on no channel any more, unless an operator has ended it.
+// The application sees it end, and the peer sees it forced closed. It is not paused.
+void Connector::Abort(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer) {
+  Extension::Ending& ending = BeginEnding(worker_.endpoints[index]);
+  ending.status = status;
+  ending.forced = ending.deaf = true;
+  SendClose(index, ending);
+  End(index, status, std::move(peer));
+}
+
+// The endpoint is on no channel any more, unless it was aborted.
 void Connector::End(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer) {
   Endpoint& endpoint = worker_.endpoints[index];
   const wharf_endpoint_t id = worker_.endpoints.IdOf(index);

@@ -85,14 +85,15 @@ std::shared_ptr<Route> Connector::FindRoute(std::string_view address,
 }
 
 // Throws Failure.
-uint32_t Connector::NewEndpoint(EndpointState state, void* context) {
+uint32_t Connector::NewEndpoint(EndpointState state, void* context, bool may_exceed_quota) {
   if (worker_.endpoints.size() >=
       worker_.segment().endpoint_lease.load(std::memory_order_relaxed)) {
     try {
       worker_.connection.Call(wire::LeaseEndpoints{});
     } catch (const Failure& failure) {
       // Quotas end with the daemon.
-      if (failure.status() != WHARF_ERR_DAEMON_LOST) {
+      if (failure.status() != WHARF_ERR_DAEMON_LOST &&
+          !(may_exceed_quota && failure.status() == WHARF_ERR_QUOTA)) {
         throw;
       }
     }

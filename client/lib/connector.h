@@ -79,6 +79,8 @@ class Connector {
   const Endpoint* FindOnOrMovedFrom(const Channel& channel, uint32_t index);
   // The peer has used the channel's paired endpoint before it is open here. Returns its index.
   uint32_t PairOnArrival(Channel& channel);
+  // Ends the endpoints that have left this channel, but not yet finished on it.
+  void EndMovesFrom(Channel& cut);
   // Its operations have ended already.
   void OnChannelClosed(Channel& channel);
   void OnDaemonLost();
@@ -115,7 +117,7 @@ class Connector {
   using Pairs = std::map<PairKey, wharf_endpoint_t>;
 
   std::shared_ptr<Route> FindRoute(std::string_view address, std::string_view traffic_class);
-  uint32_t NewEndpoint(EndpointState state, void* context);
+  uint32_t NewEndpoint(EndpointState state, void* context, bool may_exceed_quota = false);
   void Follow(uint32_t index);
   void Resolve(const std::shared_ptr<Route>& route, uint32_t index);
   void SendConnect(uint32_t index, Channel& channel, const Route& route);
@@ -144,6 +146,7 @@ class Connector {
   void CountMove(MoveOrder& order, wharf_status_t status, uint64_t moved);
 
   Extension::Ending& BeginEnding(Endpoint& endpoint);
+  void Abort(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer);
   void End(uint32_t index, wharf_status_t status, std::shared_ptr<const PeerInfo> peer);
   void EndOperations(Extension& extension, wharf_status_t status);
   void SendClose(uint32_t index, Extension::Ending& ending);

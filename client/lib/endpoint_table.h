@@ -41,8 +41,8 @@ enum class EndpointState : uint8_t {
   kConnecting,
   kRequested,  // Awaits accept or reject.
   kOpen,
-  // Not by the application, which still holds the id. It is on no channel, unless an operator
-  // ended it and the peer has yet to answer.
+  // Not by the application, which still holds the id. It is on no channel, unless it was aborted
+  // and the peer has yet to answer.
   kEnded,
   kClosing,  // By the application.
 };

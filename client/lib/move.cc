@@ -34,17 +34,7 @@ class DrainOperation final : public Operation {
     return AwaitsAnswers() ? State::kWaiting : State::kDone;
   }
 
-  // If the old channel was cut, something may be lost, and the peer may not have switched. Ending
-  // the new one too is what both sides are sure to see. An exit ends it anyway.
-  void Report() override {
-    channel_.CountClassUse(-1);
-    const Endpoint& endpoint = *worker_.endpoints.Find(endpoint_);
-    if (peer_is_gone() && channel_.broken() != WHARF_ERR_PEER_EXITED && endpoint.channel != 0 &&
-        !worker_.daemon.lost()) {
-      worker_.channels.Of(endpoint).Break(
-          WHARF_ERR_ABORTED, "an endpoint was moving here from a channel that has been cut");
-    }
-  }
+  void Report() override { channel_.CountClassUse(-1); }
 
   bool has_asked_ = false;
 };
@@ -199,6 +189,27 @@ void Connector::OnLast(uint32_t index, PendingMove& move) {
   if (!proposer) {
     SendMove(index, wire::Move::Step::kFirst);
     FinishMove(index, WHARF_OK);
+  }
+}
+
+// Something of theirs may be lost, so they end before any later operation can report success. An
+// exit ends them anyway.
+void Connector::EndMovesFrom(Channel& cut) {
+  if (cut.broken() == WHARF_ERR_PEER_EXITED || worker_.daemon.lost()) {
+    return;
+  }
+  for (const wharf_endpoint_t id : Operations::EndpointsWith(cut, WHARF_EVENT_MOVE)) {
+    const Endpoint* endpoint = worker_.endpoints.Find(id);
+    if (endpoint == nullptr || endpoint->channel == 0 || endpoint->channel == cut.index()) {
+      continue;
+    }
+    if (endpoint->paused != 0) {
+      // The peer may not have switched. Ending the new channel is what both sides are sure to see.
+      worker_.channels.Of(*endpoint).Break(
+          WHARF_ERR_ABORTED, "an endpoint was moving here from a channel that has been cut");
+    } else if (!IsDeaf(*endpoint)) {
+      Abort(EndpointTable::IndexOf(id), cut.broken(), cut.peer());
+    }
   }
 }
 

@@ -222,6 +222,17 @@ void Operations::Answer(const Request& request, const wire::Result& result, Byte
   operation.Wake();
 }
 
+std::vector<wharf_endpoint_t> Operations::EndpointsWith(Channel& channel, wharf_event_type_t type) {
+  std::vector<wharf_endpoint_t> endpoints;
+  for (Operation* operation = channel.operations.front(); operation != nullptr;
+       operation = channel.operations.After(*operation)) {
+    if (operation->type_ == type) {
+      endpoints.push_back(operation->endpoint_);
+    }
+  }
+  return endpoints;
+}
+
 void Operations::EndAllOn(Channel& channel) {
   for (Operation* operation = channel.operations.front(); operation != nullptr;
        operation = channel.operations.After(*operation)) {

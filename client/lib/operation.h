@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "client/lib/buffer.h"
 #include "client/lib/channel.h"
@@ -157,6 +158,8 @@ class Operations {
   void Answer(const Request& request, const wire::Result& result, Bytes payload);
   // None is left afterwards.
   void EndAllOn(Channel& channel);
+  // Those that have an operation of this type on the channel.
+  static std::vector<wharf_endpoint_t> EndpointsWith(Channel& channel, wharf_event_type_t type);
 
  private:
   friend class Operation;

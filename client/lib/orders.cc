@@ -44,7 +44,6 @@ void Connector::OnOrder(Channel* channel, const Record& record) {
   }
 }
 
-// The application sees it end, and the peer sees it forced closed.
 wharf_status_t Connector::CloseByOrder(uint32_t index) {
   Endpoint& endpoint = worker_.endpoints[index];
   if (endpoint.peer_index == wire::kPairedEndpoint) {
@@ -53,11 +52,7 @@ wharf_status_t Connector::CloseByOrder(uint32_t index) {
   if (endpoint.state != EndpointState::kOpen || endpoint.paused != 0) {
     return WHARF_ERR_BUSY;
   }
-  Extension::Ending& ending = BeginEnding(endpoint);
-  ending.status = WHARF_ERR_EVICTED;
-  ending.forced = ending.deaf = true;
-  SendClose(index, ending);
-  End(index, WHARF_ERR_EVICTED, worker_.channels.Of(endpoint).peer());
+  Abort(index, WHARF_ERR_EVICTED, worker_.channels.Of(endpoint).peer());
   return WHARF_OK;
 }
 

@@ -46,7 +46,8 @@ wharf_status_t Connector::Pair(std::string_view address, std::string_view traffi
   }
   uint32_t index = 0;
   try {
-    index = NewEndpoint(EndpointState::kOpen, nullptr);
+    // It cannot be refused alone, and the quota of channels bounds these.
+    index = NewEndpoint(EndpointState::kOpen, nullptr, /*may_exceed_quota=*/true);
   } catch (const Failure& failure) {
     channel.Break(failure.status(), failure.what());
     Violation("it pairs with a worker that has no endpoint left");
