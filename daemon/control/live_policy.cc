@@ -65,7 +65,10 @@ absl::StatusOr<std::unique_ptr<LivePolicy>> LivePolicy::Open(const std::filesyst
   } else {
     return stored.status();
   }
-  if (absl::Status loaded = live->Reload(file); !loaded.ok()) {
+  // Only a running daemon can unset a live value. Dropping it here could lift a restriction.
+  if (absl::Status loaded = live->Reload(file); absl::IsFailedPrecondition(loaded)) {
+    spdlog::error("keeping the last policy: {}", std::string(loaded.message()));
+  } else if (!loaded.ok()) {
     return loaded;
   }
   live->hooks_ = std::move(hooks);
@@ -133,9 +136,14 @@ absl::StatusOr<v1::PolicyRevision> LivePolicy::Change(const Request& request) {
 }
 
 absl::StatusOr<Entry> LivePolicy::PrepareReload(const v1::Policy& file) const {
-  return Prepare(
-      Rebased(ToSettings(current().policy()), ToSettings(stored_.file()), ToSettings(file)),
-      "file");
+  const Settings rebased =
+      Rebased(ToSettings(current().policy()), ToSettings(stored_.file()), ToSettings(file));
+  if (const absl::Status valid = ToPolicy(rebased).status(); !valid.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the config file conflicts with the live changes in ", path_.native(), " (",
+        valid.message(), "); see `wharfctl policy diff`, unset the live value, and send SIGHUP"));
+  }
+  return Prepare(rebased, "file");
 }
 
 absl::Status LivePolicy::Reload(const v1::Policy& file) {

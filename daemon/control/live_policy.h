@@ -33,7 +33,8 @@ class LivePolicy {
     std::function<void(const v1::Policy&, uint64_t)> publish = [](const v1::Policy&, uint64_t) {};
   };
 
-  // The caller holds the lock of `state_dir`. `file` is the config file's policy.
+  // The caller holds the lock of `state_dir`. `file` is the config file's policy. If that
+  // conflicts with a live value, the stored policy stays in force, as after a failed Reload().
   static absl::StatusOr<std::unique_ptr<LivePolicy>> Open(const std::filesystem::path& state_dir,
                                                           const v1::Policy& file, Hooks hooks);
   // Whether Open() would succeed. It needs no lock, and writes nothing.

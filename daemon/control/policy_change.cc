@@ -135,7 +135,7 @@ Settings Rebased(Settings current, const Settings& old_file, const Settings& new
     if (new_file.contains(key)) {
       current[key] = new_file.at(key);
     } else {
-      current.erase(key);
+      Replace(current, key, {});
     }
   }
   return current;

@@ -17,6 +17,7 @@ absl::StatusOr<Settings> Updated(Settings current, const v1::ChangePolicyRequest
 absl::StatusOr<Settings> Edited(Settings current, const Settings& file,
                                 const v1::ChangePolicyRequest::Edit& edit);
 // Takes over each key that differs between the two files, and keeps the live changes to all others.
+// A class or tenant that has left the file takes its live values with it.
 Settings Rebased(Settings current, const Settings& old_file, const Settings& new_file);
 
 // In effect: a key that is unset has its default.

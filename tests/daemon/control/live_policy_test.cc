@@ -171,6 +171,24 @@ TEST_F(LivePolicyTest, LiveValueLastsUntilItsKeyChangesInTheFile) {
   EXPECT_FALSE(published_.back().qos().classes().contains("gold"));
 }
 
+TEST_F(LivePolicyTest, AnEntryThatLeavesTheFileTakesItsLiveValuesWithIt) {
+  ASSERT_EQ(Restart("policy.tenants.a.classes = ['default']"), "OK");
+  ASSERT_EQ(Set("tenants.a.users", "4242"), "OK");
+  ASSERT_EQ(Restart(""), "OK");
+  EXPECT_EQ(Shown("tenants.a.users"), "unset");
+}
+
+TEST_F(LivePolicyTest, AFileThatConflictsWithALiveValueLeavesTheLastPolicyInForce) {
+  ASSERT_EQ(Set("tenants.a.default_class", "gold"), "OK");
+  ASSERT_EQ(Restart(""), "OK");
+  EXPECT_EQ(Shown("tenants.a.default_class"), "gold ORIGIN_LIVE");
+  EXPECT_THAT(live_->Reload(FilePolicy("")).ToString(),
+              HasSubstr("policy.json (tenants.a.default_class: there is no class"));
+  ASSERT_EQ(Unset("tenants.a.default_class"), "OK");
+  ASSERT_TRUE(live_->Reload(FilePolicy("")).ok());
+  EXPECT_EQ(Shown(kDscp), "unset");
+}
+
 TEST_F(LivePolicyTest, RollbackReachesAsFarAsTheHistory) {
   EXPECT_THAT(Change("rollback {}"), HasSubstr("no such revision"));
   for (int revision = 2; revision <= 40; ++revision) {
