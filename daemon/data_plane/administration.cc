@@ -80,8 +80,9 @@ absl::StatusOr<uint64_t> CarryOut(Engine& engine, Action action, EndpointChoice 
   engine.Call([&](Node& node) { node.orders().Forget(*ticket); });
   if (!outcome) {
     return absl::FailedPreconditionError(absl::StrCat(
-        "this waits for a worker that is making no progress, and will be done when it does. ",
-        "Closing all of channel ", choice.channel, " needs no worker"));
+        "this is not done yet: it waits for the workers' progress, or for its turn in the class, ",
+        "and goes on unless the channel closes. Closing all of channel ", choice.channel,
+        " waits for nothing"));
   }
   switch (outcome->status) {
     case WHARF_OK:

@@ -24,6 +24,7 @@ namespace {
 
 constexpr int kThreadsPerTenant = 4;
 constexpr size_t kMaxThreads = 256;
+constexpr const char* kDraftSocket = "attach.new";
 
 }  // namespace
 
@@ -90,19 +91,49 @@ std::filesystem::path AttachServer::SocketOf(const std::string& tenant) const {
   return (tenant.empty() ? runtime_dir_ : runtime_dir_ / kTenantsDir / tenant) / kAttachSocket;
 }
 
+// Only whoever is given the inner directory can reach the socket.
+absl::Status AttachServer::MakeDirectoryOf(const std::string& tenant) const {
+  absl::Status status = MakeDirectory(runtime_dir_ / kTenantsDir, 0700);
+  status.Update(MakeDirectory(SocketOf(tenant).parent_path(), 0755));
+  return status;
+}
+
+// Goes through the steps of opening it, and leaves nothing in the tenant's name.
+absl::Status AttachServer::TrySocket(const std::string& tenant) const {
+  const std::filesystem::path path = SocketOf(tenant);
+  if (path.native().size() >= sizeof(sockaddr_un::sun_path)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the path ", path.native(), " is too long for a socket; choose a shorter name"));
+  }
+  const std::filesystem::path directory = path.parent_path();
+  const std::filesystem::path draft = runtime_dir_ / kDraftSocket;
+  const bool had_directory = access(directory.c_str(), F_OK) == 0;
+  absl::Status status = MakeDirectoryOf(tenant);
+  unlink(draft.c_str());
+  if (status.ok() && (!ListenForPackets(draft) || rename(draft.c_str(), path.c_str()) != 0)) {
+    status = absl::ErrnoToStatus(errno, "cannot listen on " + path.native());
+  }
+  unlink(status.ok() ? path.c_str() : draft.c_str());
+  if (!had_directory) {
+    rmdir(directory.c_str());
+  }
+  return status;
+}
+
 absl::Status AttachServer::Check(const Policy& policy) const {
   for (const auto& [name, tenant] : policy.tenants) {
-    if (tenant.own_socket && SocketOf(name).native().size() >= sizeof(sockaddr_un::sun_path)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("tenants.", name, ".own_socket: the path ", SocketOf(name).native(),
-                       " is too long for a socket; choose a shorter name"));
+    if (tenant.own_socket && !own_sockets_.contains(name)) {
+      if (const absl::Status tried = TrySocket(name); !tried.ok()) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("tenants.", name, ".own_socket: ", tried.message()));
+      }
     }
   }
-  return Members(policy).problem();
+  return Members(policy, members_.get()).problem();
 }
 
 void AttachServer::SetPolicy(const Policy& policy) {
-  auto members = std::make_shared<const Members>(policy);
+  auto members = std::make_shared<const Members>(policy, members_.get());
   if (!members->problem().ok()) {
     spdlog::error("{}", std::string(members->problem().message()));
   }
@@ -112,6 +143,7 @@ void AttachServer::SetPolicy(const Policy& policy) {
       wanted.insert(name);
     }
   }
+  own_sockets_ = wanted;
   {
     const std::scoped_lock lock(mutex_);
     members_ = std::move(members);
@@ -126,9 +158,7 @@ void AttachServer::SetPolicy(const Policy& policy) {
     });
   }
   for (const std::string& name : wanted) {
-    // Only whoever is given the inner directory can reach the socket.
-    absl::Status status = MakeDirectory(runtime_dir_ / kTenantsDir, 0700);
-    status.Update(MakeDirectory(SocketOf(name).parent_path(), 0755));
+    absl::Status status = MakeDirectoryOf(name);
     try {
       if (status.ok()) {
         Open(SocketOf(name), name);
@@ -144,7 +174,7 @@ void AttachServer::SetPolicy(const Policy& policy) {
 
 void AttachServer::Open(const std::filesystem::path& path, const std::string& tenant) {
   // A container can write in its directory, so the socket gets its mode where none can reach it.
-  const std::filesystem::path draft = runtime_dir_ / "attach.new";
+  const std::filesystem::path draft = runtime_dir_ / kDraftSocket;
   unlink(draft.c_str());
   auto door = std::make_shared<const Door>(Door{path, tenant, ListenForPackets(draft)});
   const std::scoped_lock lock(mutex_);

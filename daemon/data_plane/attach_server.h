@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -38,7 +39,8 @@ class AttachServer {
   bool Pause(TimePoint deadline);
   void Resume();
 
-  // Whether this machine has the policy's users and groups, and room for its sockets' paths.
+  // Whether this machine has the policy's users and groups, and can make the sockets that it adds.
+  // Not at the same time as SetPolicy().
   absl::Status Check(const Policy& policy) const;
   // Holds for clients that attach from now on. Logs what it cannot do. One thread at a time.
   void SetPolicy(const Policy& policy);
@@ -58,6 +60,8 @@ class AttachServer {
   };
 
   std::filesystem::path SocketOf(const std::string& tenant) const;
+  absl::Status MakeDirectoryOf(const std::string& tenant) const;
+  absl::Status TrySocket(const std::string& tenant) const;
   void Open(const std::filesystem::path& path, const std::string& tenant);
   bool Watch(int operation, int fd, uint64_t id) const;
   void AddThread();
@@ -71,6 +75,7 @@ class AttachServer {
   SessionServices services_;
   Fd epoll_;
   Wakeup stop_;
+  std::set<std::string> own_sockets_;  // The tenants that have one in the policy in force.
 
   std::mutex mutex_;
   std::shared_ptr<const Members> members_;

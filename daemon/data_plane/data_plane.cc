@@ -1,16 +1,35 @@
 #include "daemon/data_plane/data_plane.h"
 
 #include <chrono>
+#include <ctime>
 #include <future>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "daemon/data_plane/attach_server.h"
 #include "daemon/engine/engine.h"
 #include "proto/status.h"
 
 namespace wharf::daemon {
+namespace {
+
+Duration ThreadCpuTime() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(const Options& options) {
+  // Going on without a name would put its user in a tenant with the default grants.
+  if (const Members members(*options.policy); !members.problem().ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        members.problem().message(), ". If that was set live, set the key in the config file"));
+  }
+  const uint64_t memory =
+      Ledger::MachineCapacity(/*pins=*/false)[static_cast<size_t>(Resource::kPinnedMemory)];
+  const uint64_t buffer_bytes = options.buffer_bytes != 0 ? options.buffer_bytes : memory / 8;
   std::unique_ptr<DataPlane> plane(new DataPlane());
   try {
     plane->engine_ = std::make_unique<Engine>(
@@ -18,6 +37,7 @@ absl::StatusOr<std::unique_ptr<DataPlane>> DataPlane::Start(const Options& optio
     Ledger& ledger = *plane->engine_->Call([&](Node& node) {
       plane->journal_ = &node.journal();
       plane->meters_ = &node.meters();
+      node.buffers().set_node_limit(buffer_bytes);
       return &node.ledger();
     });
     ledger.SetCapacity(Ledger::MachineCapacity(/*pins=*/options.registrar != nullptr));
@@ -72,7 +92,13 @@ ProbeReport DataPlane::Probe(const std::string& address, const std::string& traf
 }
 
 Report DataPlane::GetReport() {
-  return engine_->Call([](Node& node) { return node.GetReport(); });
+  return reports_.Get([this] {
+    return engine_->Call([](Node& node) {
+      const Duration before = ThreadCpuTime();
+      Report report = node.GetReport();
+      return std::pair(std::move(report), ThreadCpuTime() - before);
+    });
+  });
 }
 
 }  // namespace wharf::daemon

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "daemon/data_plane/report_pacer.h"
 #include "daemon/engine/administration.h"
 #include "daemon/engine/dialer.h"
 #include "daemon/engine/policy.h"
@@ -35,6 +36,8 @@ class DataPlane final : public Administration {
     MemoryRegistrar* registrar = nullptr;
     // It stands still, and opens no socket, until a handover has filled it.
     bool inherits = false;
+    // For the records that wait in the daemon. Zero for an eighth of the machine's memory.
+    uint64_t buffer_bytes = 0;
   };
 
   // Clients can attach once this returns.
@@ -71,6 +74,7 @@ class DataPlane final : public Administration {
   Journal* journal_ = nullptr;  // These two are the engine's.
   Meters* meters_ = nullptr;
   std::unique_ptr<AttachServer> attach_server_;
+  ReportPacer reports_;
 };
 
 }  // namespace wharf::daemon

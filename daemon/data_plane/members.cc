@@ -52,12 +52,19 @@ ucred PeerOf(int socket) {
   return peer;
 }
 
-Members::Members(const Policy& policy) {
+Members::Members(const Policy& policy, const Members* before) {
   for (const auto& entry : policy.tenants) {
     const std::string& tenant = entry.first;
     const auto add = [&](auto& members, const char* kind, const std::string& name,
                          std::optional<uint32_t> id) {
       const std::string key = absl::StrCat("tenants.", tenant, ".", kind, "s: ");
+      const std::string who = absl::StrCat(kind, " ", name);
+      if (!id && before != nullptr && before->numbers_.contains(who)) {
+        id = before->numbers_.at(who);
+      }
+      if (id) {
+        numbers_[who] = *id;
+      }
       if (!id) {
         problem_.Update(absl::InvalidArgumentError(absl::StrCat(
             key, "this machine has no ", kind, " \"", name, "\"; create it, or give its number")));

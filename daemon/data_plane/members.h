@@ -16,8 +16,9 @@ namespace wharf::daemon {
 class Members {
  public:
   Members() = default;
-  // May wait for the name service. Leaves out a name that it does not know.
-  explicit Members(const Policy& policy);
+  // May wait for the name service. A name that it does not know keeps the number that it had
+  // `before`, or else is left out.
+  explicit Members(const Policy& policy, const Members* before = nullptr);
 
   // The first name that was left out, or is in two tenants.
   const absl::Status& problem() const { return problem_; }
@@ -28,6 +29,7 @@ class Members {
  private:
   std::map<uint32_t, std::string> by_user_;
   std::map<uint32_t, std::string> by_group_;
+  std::map<std::string, uint32_t> numbers_;  // By "user NAME" or "group NAME".
   absl::Status problem_;
 };
 

@@ -26,11 +26,7 @@ class FairShare {
   }
   // Its own members have left already.
   void Leave() {
-    for (FairShare* share = this; share->queued_ && !share->has_work(); share = share->parent_) {
-      share->queued_ = false;
-      std::erase(share->parent_->queue_, share);
-      std::ranges::make_heap(share->parent_->queue_, StartsLater);
-    }
+    DequeueIfIdle();
     --parent_->members_;
     parent_ = nullptr;
   }
@@ -52,8 +48,9 @@ class FairShare {
     }
     return *share;
   }
-  void Charge(uint64_t bytes, bool has_more) {
-    for (FairShare* share = this; share->parent_ != nullptr; share = share->parent_) {
+  // This leaf was the Next() of `top`. The turns above that stay as they are.
+  void Charge(uint64_t bytes, bool has_more, FairShare& top) {
+    for (FairShare* share = this; share != &top; share = share->parent_) {
       FairShare& above = *share->parent_;
       std::ranges::pop_heap(above.queue_, StartsLater);
       above.queue_.pop_back();
@@ -65,10 +62,19 @@ class FairShare {
       }
       has_more = above.has_work();
     }
+    top.DequeueIfIdle();
   }
 
  private:
   static bool StartsLater(const FairShare* a, const FairShare* b) { return a->start_ > b->start_; }
+
+  void DequeueIfIdle() {
+    for (FairShare* share = this; share->queued_ && !share->has_work(); share = share->parent_) {
+      share->queued_ = false;
+      std::erase(share->parent_->queue_, share);
+      std::ranges::make_heap(share->parent_->queue_, StartsLater);
+    }
+  }
 
   void Enqueue() {
     queued_ = true;

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 
+#include "daemon/engine/buffers.h"
 #include "daemon/engine/fair_share.h"
 #include "daemon/engine/meters.h"
 #include "transport/shm/backlog.h"
@@ -29,6 +30,7 @@ struct Flow : FairShare {
   int64_t queued_bytes = 0;
   Backlog records;                             // Bounded by credit and request limits.
   std::list<std::shared_ptr<Source>> sources;  // They go in order.
+  Buffers::Gauge buffer;                       // Of `records`.
   bool records_go_next = true;
 };
 

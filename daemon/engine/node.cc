@@ -56,11 +56,7 @@ void Node::RemoveClient(uint64_t id) {
 
 void Node::OnWorkerEnded(Worker& worker, wharf_status_t status) {
   while (!worker.channels.empty()) {
-    Channel& channel = *switchboard_.Find(*worker.channels.begin());
-    if (status == WHARF_ERR_PEER_EXITED) {
-      channel.flow.outbox->Release(channel.flow);
-    }
-    switchboard_.Close(channel, status);
+    switchboard_.Close(*switchboard_.Find(*worker.channels.begin()), status);
   }
   registry_.RemoveWorker(worker);
 }
@@ -196,6 +192,7 @@ Report Node::GetReport() {
   counters["clients"] = report.clients.size();
   counters["links"] = report.links.size();
   counters["channels"] = switchboard_.channel_count();
+  counters["buffered_bytes"] = reactor_.buffers().total();
   counters["handles"] = memory_.window_count();
   counters["workers"] = counters["regions"] = counters["region_bytes"] = 0;
   for (const ClientReport& client : report.clients) {
@@ -213,12 +210,57 @@ void Node::Tick() {
   scheduler_.Tick();
   prober_.Tick();
   memory_.Tick();
+  while (const std::string* tenant = reactor_.buffers().FindExcess()) {
+    if (!EvictLargestBuffer(*tenant)) {
+      break;
+    }
+  }
+}
+
+// Returns false if none of the tenant's workers holds anything.
+bool Node::EvictLargestBuffer(const std::string& tenant) {
+  Worker* largest = nullptr;
+  size_t most = 0;
+  for (const uint64_t id : registry_.client_ids()) {
+    const Client& client = registry_.GetClient(id);
+    if (client.identity.tenant != tenant) {
+      continue;
+    }
+    for (const uint64_t worker_id : client.workers) {
+      Worker& worker = registry_.GetWorker(worker_id);
+      size_t bytes = worker.unread_bytes();
+      for (const ChannelId channel : worker.channels) {
+        bytes += switchboard_.Find(channel)->flow.records.size_bytes();
+      }
+      if (bytes > most) {
+        most = bytes;
+        largest = &worker;
+      }
+    }
+  }
+  if (largest == nullptr) {
+    return false;
+  }
+  const std::string cause = absl::StrCat("wharfd has no room for the ", most,
+                                         " bytes of unread or unsent messages of this worker");
+  spdlog::warn("dropping a worker of client {} (pid {}), tenant {}: {}", largest->client().id,
+               largest->client().identity.pid, tenant, cause);
+  ++reactor_.counters().workers_evicted;
+  largest->Evict(WHARF_ERR_EVICTED, cause);
+  return true;
 }
 
 void Node::SayGoodbye() {
   router_.Close();
   for (const std::shared_ptr<Link>& link : router_.links()) {
     if (!link->loops_back()) {
+      // The peer reads nothing after this, so completed sends go first.
+      for (const ChannelId id : link->channels) {
+        link->outbox->Release(switchboard_.Find(id)->flow);
+      }
+      if (link->outbox != nullptr) {
+        link->outbox->ReleaseOrphans();
+      }
       link->Send(MakeRecord(0, wire::Goodbye{}));
     }
   }

@@ -37,6 +37,7 @@ class Node final : private WorkerHost, private LinkHost {
   Router& router() { return router_; }
   Switchboard& switchboard() { return switchboard_; }
   Orders& orders() { return orders_; }
+  Buffers& buffers() { return reactor_.buffers(); }
   Prober& prober() { return prober_; }
   // Other threads may use these three.
   Meters& meters() { return scheduler_.meters(); }
@@ -66,6 +67,7 @@ class Node final : private WorkerHost, private LinkHost {
   void OnLinkFailed(Link& link, wharf_status_t status, const std::string& cause) override;
 
   std::string OwnersOf(const Link& link);
+  bool EvictLargestBuffer(const std::string& tenant);
   void TellClass(Link& link) const;
   void NoteLane(const Link& link, const char* action, std::string detail);
 

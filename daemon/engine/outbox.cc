@@ -28,6 +28,9 @@ Outbox::Outbox(Reactor& reactor, Link& link, ClassState& traffic_class,
 }
 
 Outbox::~Outbox() {
+  while (!orphans_.empty()) {
+    DropOrphan(*orphans_.begin()->first);
+  }
   link_.outbox = nullptr;
   peer_->Remove(*this);
   std::erase(class_.line, this);
@@ -48,20 +51,22 @@ std::shared_ptr<Meter> Outbox::MakeMeter(const Client& client, Meters& meters) c
 
 void Outbox::Join(Flow& flow, const Client& client, Meters& meters) {
   FairShare& tenant = tenants_[client.identity.tenant];
-  FairShare& own = clients_[client.id];
+  FairShare& own = clients_.try_emplace(client.id, class_.shares, client).first->second.share;
   if (tenant.parent() == nullptr) {
     tenant.Join(shares_);
   }
   if (own.parent() == nullptr) {
     own.Join(tenant);
+    ++*class_.senders;
     meters_[client.id] = MakeMeter(client, meters);
   }
   flow.Join(own);
   flow.outbox = this;
   flow.meter = meters_[client.id].get();
+  flow.buffer = {reactor_.buffers(), client.identity.tenant};
 }
 
-void Outbox::Leave(Flow& flow, const Client& client) {
+void Outbox::Leave(Flow& flow, uint64_t client, const std::string& tenant_name) {
   FairShare& own = *flow.parent();
   FairShare& tenant = *own.parent();
   flow.Leave();
@@ -69,17 +74,19 @@ void Outbox::Leave(Flow& flow, const Client& client) {
   Queue(flow, -flow.queued_bytes);
   if (!own.has_members()) {
     own.Leave();
-    clients_.erase(client.id);
+    clients_.erase(client);
+    --*class_.senders;
     flow.meter->closed.store(true, std::memory_order_release);
-    meters_.erase(client.id);
+    meters_.erase(client);
   }
   if (!tenant.has_members()) {
     tenant.Leave();
-    tenants_.erase(client.identity.tenant);
+    tenants_.erase(tenant_name);
   }
   flow.outbox = nullptr;
   flow.meter = nullptr;
   flow.records.Clear();
+  flow.buffer.Set(0);
   flow.sources.clear();
 }
 
@@ -106,8 +113,34 @@ void Outbox::Start(Flow& flow, std::shared_ptr<Source> source) {
   Wake(flow);
 }
 
-void Outbox::Release(Flow& flow) {
-  class_.bucket.Take(static_cast<double>(SendHeld(flow, UINT64_MAX)));
+void Outbox::Adopt(Flow& flow, const Client& client, const OutgoingRecord& last, Charge charge) {
+  auto orphan = std::make_unique<Orphan>();
+  orphan->client = client.id;
+  orphan->tenant = client.identity.tenant;
+  orphan->charge = std::move(charge);
+  Flow& heir = orphan->flow;
+  orphans_.emplace(&heir, std::move(orphan));
+  heir.Join(*flow.parent());
+  heir.outbox = this;
+  heir.meter = flow.meter;
+  heir.buffer = {reactor_.buffers(), client.identity.tenant};
+  std::swap(heir.records, flow.records);
+  heir.records.Add(last);
+  Queue(heir, static_cast<int64_t>(heir.records.size_bytes()));
+  Wake(heir);
+}
+
+void Outbox::DropOrphan(const Flow& flow) {
+  const std::unique_ptr<Orphan> orphan = std::move(orphans_.extract(&flow).mapped());
+  Leave(orphan->flow, orphan->client, orphan->tenant);
+}
+
+void Outbox::ReleaseOrphans() {
+  while (!orphans_.empty()) {
+    Flow& flow = orphans_.begin()->second->flow;
+    Release(flow);
+    DropOrphan(flow);
+  }
 }
 
 void Outbox::Queue(Flow& flow, int64_t bytes) const {
@@ -122,6 +155,7 @@ void Outbox::PublishWait() {
 }
 
 void Outbox::Wake(Flow& flow) {
+  flow.buffer.Set(flow.records.size_bytes());
   flow.Wake();
   reactor_.FlushLater(*peer_);
 }
@@ -148,8 +182,24 @@ bool Outbox::IsWithinRate() {
   return false;
 }
 
+// Null if none has work.
+Outbox::Sender* Outbox::FirstByRank() {
+  Sender* first = nullptr;
+  for (auto& [id, sender] : clients_) {
+    if (sender.share.has_work() && (first == nullptr || sender.seat.rank() < first->seat.rank())) {
+      first = &sender;
+    }
+  }
+  return first;
+}
+
+RateShares::Rank Outbox::rank() {
+  const Sender* first = FirstByRank();
+  return first != nullptr ? first->seat.rank() : RateShares::Rank();
+}
+
 void Outbox::TakeTurn() {
-  class_.line.pop_front();
+  std::erase(class_.line, this);
   in_line_ = false;
   class_.turn = this;
   peer_->Pump();
@@ -174,14 +224,23 @@ void Outbox::SetRoom(uint64_t piece_bytes, bool open) {
 }
 
 uint64_t Outbox::Serve() {
-  Flow& flow = static_cast<Flow&>(shares_.Next());
+  Sender* const limited = settings().bytes_per_second != 0 ? FirstByRank() : nullptr;
+  FairShare& top = limited != nullptr ? limited->share : shares_;
+  Flow& flow = static_cast<Flow&>(top.Next());
   flow.records_go_next = flow.sources.empty() || (flow.records_go_next && !flow.records.empty());
   const uint64_t bytes =
       flow.records_go_next ? SendHeld(flow, RecordBatchBytes()) : OfferChunk(flow);
   flow.records_go_next = !flow.records_go_next;
-  flow.Charge(bytes, !flow.records.empty() || !flow.sources.empty());
+  flow.Charge(bytes, !flow.records.empty() || !flow.sources.empty(), top);
+  if (limited != nullptr) {
+    limited->seat.Charge(bytes);
+    class_.turn = nullptr;
+  }
   class_.bucket.Take(static_cast<double>(bytes));
   NoteActivity();
+  if (flow.records.empty() && orphans_.contains(&flow)) {
+    DropOrphan(flow);
+  }
   return bytes;
 }
 
@@ -197,6 +256,7 @@ uint64_t Outbox::SendHeld(Flow& flow, uint64_t limit) {
   });
   Queue(flow, -static_cast<int64_t>(sent));
   Meter::Add(flow.meter->bytes_sent, sent);
+  flow.buffer.Set(flow.records.size_bytes());
   AskForAcknowledgementIfDue();
   return sent;
 }

@@ -14,6 +14,7 @@
 #include "daemon/engine/flow.h"
 #include "daemon/engine/link.h"
 #include "daemon/engine/policy.h"
+#include "daemon/engine/rate_shares.h"
 #include "daemon/engine/reactor.h"
 #include "daemon/engine/token_bucket.h"
 
@@ -25,9 +26,11 @@ class PeerQueue;
 struct ClassState {
   TrafficClass settings{};
   TimePoint* active_at = nullptr;  // When its priority last carried data, in either direction.
+  size_t* senders = nullptr;       // Counts each client once for each link that it has a flow on.
 
-  // With a rate limit. Links that find the bucket empty line up, and get turns.
+  // With a rate limit. Links that find the bucket empty line up, and get turns by rank.
   TokenBucket bucket{};
+  RateShares shares{};
   TimePoint refilled_at{};
   std::deque<Outbox*> line{};
   const Outbox* turn = nullptr;
@@ -40,19 +43,19 @@ class Outbox {
   Outbox(Reactor& reactor, Link& link, ClassState& traffic_class, std::shared_ptr<PeerQueue> peer);
   Outbox(const Outbox&) = delete;
   Outbox& operator=(const Outbox&) = delete;
-  // Every flow has left.
+  // Every channel has left.
   ~Outbox();
 
   // ---- For channels.
 
-  size_t client_count() const { return clients_.size(); }
   void Join(Flow& flow, const Client& client, Meters& meters);
   // Drops what still waits.
-  void Leave(Flow& flow, const Client& client);
+  void Leave(Flow& flow, const Client& client) { Leave(flow, client.id, client.identity.tenant); }
 
   void Send(Flow& flow, const OutgoingRecord& record) {
     NoteActivity();
-    if (flow.records.empty() && link_.stream_end() < direct_until_) [[likely]] {
+    if (flow.records.empty() && link_.stream_end() + record.header.length <= direct_until_)
+        [[likely]] {
       Meter::Add(flow.meter->bytes_sent, record.header.length);
       link_.Send(record);
     } else {
@@ -60,8 +63,12 @@ class Outbox {
     }
   }
   void Start(Flow& flow, std::shared_ptr<Source> source);
-  // For a worker that is gone: its completed sends go now, and its class pays later.
-  void Release(Flow& flow);
+  // Takes over the completed sends of a worker that has exited. They go in their turns, and then
+  // `last`. Its tenant bears `charge` until then.
+  void Adopt(Flow& flow, const Client& client, const OutgoingRecord& last, Charge charge);
+  // For a daemon that is about to stop: these send what waits, out of turn.
+  void Release(Flow& flow) { SendHeld(flow, UINT64_MAX); }
+  void ReleaseOrphans();
   void NoteActivity() { *class_.active_at = reactor_.now(); }
 
   // ---- For the link.
@@ -87,7 +94,9 @@ class Outbox {
   // `open`: the window has room, and no link at this priority can use it.
   void SetRoom(uint64_t piece_bytes, bool open);
   void OnPolicyChanged() { direct_until_ = 0; }
-  // It is first in its class's line.
+  // In its class's line. It is the lowest if nothing waits any more.
+  RateShares::Rank rank();
+  // Leaves that line, and sends one piece if its window has room.
   void TakeTurn();
   // Tells the meters what its data waits for.
   void PublishWait();
@@ -98,12 +107,29 @@ class Outbox {
  private:
   friend struct Handover;
 
+  struct Sender {
+    Sender(RateShares& rate, const Client& client)
+        : seat(rate, client.identity.tenant, client.id) {}
+
+    FairShare share;
+    RateShares::Seat seat;
+  };
+  struct Orphan {
+    Flow flow;
+    uint64_t client = 0;
+    std::string tenant;
+    Charge charge;
+  };
+
+  void Leave(Flow& flow, uint64_t client, const std::string& tenant_name);
+  void DropOrphan(const Flow& flow);
   void SendOrHold(Flow& flow, const OutgoingRecord& record);
   std::shared_ptr<Meter> MakeMeter(const Client& client, Meters& meters) const;
   void Queue(Flow& flow, int64_t bytes) const;
   void Wake(Flow& flow);
   bool IsSilent() const;
   bool IsWithinRate();
+  Sender* FirstByRank();
   uint64_t SendHeld(Flow& flow, uint64_t limit);
   uint64_t OfferChunk(Flow& flow);
   uint64_t RecordBatchBytes() const;
@@ -119,7 +145,8 @@ class Outbox {
 
   FairShare shares_;
   std::map<std::string, FairShare> tenants_;
-  std::map<uint64_t, FairShare> clients_;
+  std::map<uint64_t, Sender> clients_;
+  std::map<const Flow*, std::unique_ptr<Orphan>> orphans_;
   std::map<uint64_t, std::shared_ptr<Meter>> meters_;  // By client.
   const std::shared_ptr<std::atomic<Wait>> wait_ = std::make_shared<std::atomic<Wait>>(kScheduler);
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "daemon/engine/buffers.h"
 #include "daemon/engine/counters.h"
 #include "daemon/engine/policy.h"
 #include "transport/os/clock.h"
@@ -63,6 +64,7 @@ class Reactor : private Watcher {
   EventLoop& loop() { return loop_; }
   DuplexSet& duplexes() { return duplexes_; }
   Counters& counters() { return counters_; }
+  Buffers& buffers() { return buffers_; }
   const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
 
   const Policy& policy() const { return *policy_; }
@@ -96,6 +98,7 @@ class Reactor : private Watcher {
   EventLoop loop_;
   DuplexSet duplexes_{loop_};
   Counters counters_;
+  Buffers buffers_;
   std::shared_ptr<const Policy> policy_;
   TimePoint now_ = Clock::now();
   TimePoint next_tick_ = TimePoint::max();

@@ -108,17 +108,8 @@ void Scheduler::Add(Link& link) {
 }
 
 void Scheduler::Join(Channel& channel) {
-  Link& link = *channel.link;
-  Add(link);
-  const size_t before = link.outbox->client_count();
-  link.outbox->Join(channel.flow, channel.worker->client(), meters_);
-  senders_ += link.loops_back() ? 0 : link.outbox->client_count() - before;
-}
-
-void Scheduler::Leave(Channel& channel, const Link& link) {
-  const size_t before = link.outbox->client_count();
-  link.outbox->Leave(channel.flow, channel.worker->client());
-  senders_ -= link.loops_back() ? 0 : before - link.outbox->client_count();
+  Add(*channel.link);
+  channel.link->outbox->Join(channel.flow, channel.worker->client(), meters_);
 }
 
 void Scheduler::Remove(const Link& link) {
@@ -144,6 +135,7 @@ void Scheduler::Configure(const std::string& name, ClassState& state) {
     }
     state.settings = entry->second;
   }
+  state.senders = &senders_;
   state.active_at = &active_at_[state.settings.priority];
 }
 
@@ -179,9 +171,8 @@ void Scheduler::OnBulkArriving(Link& link) const {
 
 void Scheduler::Tick() {
   for (auto& [name, state] : classes_) {
-    for (size_t turns = state.line.size(); turns != 0 && reactor_.now() >= state.refilled_at;
-         --turns) {
-      state.line.front()->TakeTurn();
+    while (!state.line.empty() && reactor_.now() >= state.refilled_at) {
+      std::ranges::min(state.line, {}, &Outbox::rank)->TakeTurn();
     }
     if (!state.line.empty()) {
       reactor_.TickBy(state.refilled_at);

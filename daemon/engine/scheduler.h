@@ -66,7 +66,6 @@ class Scheduler {
   // Gives it an outbox, unless it has one.
   void Add(Link& link);
   void Join(Channel& channel);
-  void Leave(Channel& channel, const Link& link);
   // Its channels have left.
   void Remove(const Link& link);
 
@@ -86,13 +85,14 @@ class Scheduler {
   Reactor& reactor_;
   Meters meters_;
   std::array<TimePoint, kPriorities> active_at_{};
+  size_t senders_ = 0;
   std::map<std::string, ClassState> classes_;
   // Nothing within the node touches the wire, so there all classes are equal and unlimited.
   TimePoint local_activity_;
-  ClassState local_class_{.active_at = &local_activity_};
+  size_t local_senders_ = 0;
+  ClassState local_class_{.active_at = &local_activity_, .senders = &local_senders_};
   std::map<uint64_t, std::shared_ptr<PeerQueue>> peers_;  // By node.
   std::map<const Link*, Outbox> outboxes_;
-  size_t senders_ = 0;
 };
 
 }  // namespace wharf::daemon

@@ -235,6 +235,11 @@ Channel& Switchboard::FindOrCreate(const std::shared_ptr<Worker>& worker, Link& 
       worker->congested()) {
     throw Failure(WHARF_ERR_LIMIT, "the worker has too many peers, or too much unread");
   }
+  if (reactor_.buffers().IsNearLimit(client.identity.tenant)) {
+    throw Failure(WHARF_ERR_QUOTA,
+                  absl::StrCat("tenant ", client.identity.tenant,
+                               " has too many unread or unsent messages buffered in wharfd"));
+  }
   Charge charge(client.account, Resource::kChannels);
   // An id comes round again only after four billion others, so late records find nothing.
   ChannelId id = 0;
@@ -286,7 +291,14 @@ void Switchboard::Close(Channel& channel, wharf_status_t status, const std::stri
   const std::shared_ptr<Channel> closing = std::move(channels_.extract(channel.id).mapped());
   Link& link = *std::exchange(channel.link, nullptr);
   if (channel.peer_id != 0) {
-    link.Send(MakeRecord(channel.peer_id, wire::Unbind{status}));
+    const wire::Unbind unbind{status};
+    if (status == WHARF_ERR_PEER_EXITED && channel.worker->has_ended() &&
+        !channel.flow.records.empty()) {
+      link.outbox->Adopt(channel.flow, channel.worker->client(),
+                         MakeRecord(channel.peer_id, unbind), std::move(channel.charge));
+    } else {
+      link.Send(MakeRecord(channel.peer_id, unbind));
+    }
     if (channel.rings) {
       channel.worker->orphaned_rings.emplace(channel.id, *std::exchange(channel.rings, {}));
     }
@@ -295,7 +307,7 @@ void Switchboard::Close(Channel& channel, wharf_status_t status, const std::stri
   channel.close_cause = cause;
   channel.sinks.clear();
   channel.charge = {};
-  scheduler_.Leave(channel, link);
+  link.outbox->Leave(channel.flow, channel.worker->client());
   by_ends_.erase({channel.worker->id(), &link, channel.peer_worker});
   channel.worker->channels.erase(channel.id);
   link.channels.erase(channel.id);

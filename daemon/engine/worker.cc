@@ -57,11 +57,12 @@ size_t Worker::TakeRecords(size_t limit) {
 void Worker::Defer(const OutgoingRecord& record) {
   if (!muted_) {
     backlog_.Add(record);
+    gauge_.Set(backlog_.size_bytes());
   }
 }
 
 bool Worker::DrainBacklog() {
-  return backlog_.Drain([this](const OutgoingRecord& record) {
+  const bool drained = backlog_.Drain([this](const OutgoingRecord& record) {
     if (!TryWrite(record)) {
       return false;
     }
@@ -69,6 +70,8 @@ bool Worker::DrainBacklog() {
     host_.OnDeliveredLate(record.header);
     return true;
   });
+  gauge_.Set(backlog_.size_bytes());
+  return drained;
 }
 
 void Worker::Finish() {
@@ -112,6 +115,7 @@ void Worker::End(wharf_status_t status) {
     StopPolling();
     Mute();
     backlog_.Clear();
+    gauge_.Set(0);
     host_.OnWorkerEnded(*this, status);
   }
 }

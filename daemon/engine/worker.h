@@ -59,6 +59,8 @@ class Worker final : public Flushable, private Duplex {
 
   // Whether it has left so much unread that it gets no new channel, and is not listened to.
   bool congested() const;
+  size_t unread_bytes() const { return backlog_.size_bytes(); }
+  bool has_ended() const { return ended_; }
 
   // Returns false if the record has to wait in the backlog.
   bool Deliver(const OutgoingRecord& record) {
@@ -108,6 +110,7 @@ class Worker final : public Flushable, private Duplex {
   std::shared_ptr<Client> client_;
   Mapping segment_;
   Backlog backlog_;
+  Buffers::Gauge gauge_{reactor_.buffers(), client_->identity.tenant};
   std::vector<std::string> class_slots_;
   bool muted_ = false;
   bool ended_ = false;

@@ -14,6 +14,12 @@ void Handover::Freeze(Node& node) {
     link->RetireLane();
   }
   reactor.Quiesce();
+  // What exited workers have left is saved as a part of its link's stream.
+  for (const std::shared_ptr<Link>& link : node.router_.links()) {
+    if (link->outbox != nullptr) {
+      link->outbox->ReleaseOrphans();
+    }
+  }
 }
 
 void Handover::Thaw(Node& node) {

@@ -28,9 +28,9 @@ using prometheus::MetricType;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
 // Those of Report::counters that can fall, besides any that ends in "_live".
-constexpr auto kGauges =
-    std::to_array<std::string_view>({"ah_cache_entries", "channels", "clients", "handles", "links",
-                                     "rc_links", "region_bytes", "regions", "workers"});
+constexpr auto kGauges = std::to_array<std::string_view>(
+    {"ah_cache_entries", "buffered_bytes", "channels", "clients", "handles", "links", "rc_links",
+     "region_bytes", "regions", "workers"});
 
 // A label with a bounded set of values. The first to come keep theirs, so every series is
 // monotonic.

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <chrono>
 #include <random>
 #include <string>
 #include <vector>
@@ -27,6 +28,18 @@ class PolicyTrafficTest : public testing::Test {
       return testing::Value(node.Control({"lanes"}).output,
                             testing::ContainsRegex("gold +up +tcp +- +" + marks + " "));
     });
+  }
+
+  // They fit a channel's first credit, so they complete however slow their class is.
+  void SendSix(const TestEndpoint& out) {
+    const MutableBytes data = near_client_.Filled(8 * kKiB);
+    for (uint64_t tag = 0; tag < 6; ++tag) {
+      ASSERT_EQ(out.Send(tag, data).Result(), WHARF_OK);
+    }
+  }
+  void ExpectSixAndThen(const TestEndpoint& in, wharf_status_t end) {
+    EXPECT_EQ(in.AwaitEnd(), end);
+    EXPECT_EQ(in.Receive(5, far_client_.Zeroed(8 * kKiB)).Result(), WHARF_OK);
   }
 
   NodePair nodes_;
@@ -101,20 +114,64 @@ TEST_F(PolicyTrafficTest, LanesShowWhereTheNodesDefineAClassDifferently) {
   }));
 }
 
-TEST_F(PolicyTrafficTest, SendsThatARateLimitHoldsBackSurviveTheirSender) {
-  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=64kbit").status, 0);
-  const MutableBytes data = near_client_.Filled(8 * kKiB);
+TEST_F(PolicyTrafficTest, SendsThatARateLimitHoldsBackSurviveTheirSenderAndKeepToIt) {
+  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=256kbit").status, 0);
+  const auto start = std::chrono::steady_clock::now();
   {
     TestWorker sender(driver_, near_client_);
-    const TestEndpoint out = Connect(sender, far_->address(), {.traffic_class = "gold"});
-    for (uint64_t tag = 0; tag < 6; ++tag) {
-      ASSERT_EQ(out.Send(tag, data).Result(), WHARF_OK);
-    }
+    SendSix(Connect(sender, far_->address(), {.traffic_class = "gold"}));
   }
-  const TestEndpoint in = AwaitAccepted(far_);
-  EXPECT_EQ(in.AwaitEnd(), WHARF_ERR_PEER_EXITED);
-  EXPECT_EQ(in.Receive(5, far_client_.Zeroed(data.size())).Result(), WHARF_OK);
-  EXPECT_GT(nodes_.first().Counter("records_held"), 0);
+  ExpectSixAndThen(AwaitAccepted(far_), WHARF_ERR_PEER_EXITED);
+  // The last goes when five have been paid for, which takes 1.28 s.
+  EXPECT_GT(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+  EXPECT_EQ(nodes_.first().Counter("buffered_bytes"), 0);
+}
+
+TEST_F(PolicyTrafficTest, SendsThatARateLimitHoldsBackSurviveTheirSenderAndATakeOver) {
+  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=64kbit").status, 0);
+  {
+    TestWorker sender(driver_, near_client_);
+    SendSix(Connect(sender, far_->address(), {.traffic_class = "gold"}));
+  }
+  nodes_.first().TakeOver();
+  ExpectSixAndThen(AwaitAccepted(far_), WHARF_ERR_PEER_EXITED);
+}
+
+TEST_F(PolicyTrafficTest, AStoppingDaemonDeliversWhatARateLimitHoldsBack) {
+  ASSERT_EQ(Policy("set", "qos.classes.gold.rate_limit=64kbit").status, 0);
+  SendSix(connection_.out);
+  ASSERT_TRUE(Eventually([&] { return nodes_.first().Counter("records_held") >= 4; }));
+  nodes_.first().Stop();
+  ExpectSixAndThen(connection_.in, WHARF_ERR_PEER_DAEMON_LOST);
+  nodes_.first().Start();
+}
+
+TEST_F(PolicyTrafficTest, WithdrawingAClassEndsAnEndpointThatIsLeavingItAndNoOther) {
+  const Connection bystander = Connect(near_, far_);
+  const TestEndpoint& out = connection_.out;
+  const Operation unmatched = out.Send(1, near_client_.Filled(kMiB));
+  ASSERT_EQ(near_.Try([&](void* context) { return out.ref().Move("default", context); }).Result(),
+            WHARF_OK);
+  const Operation flush = out.Flush();
+  ASSERT_EQ(Policy("set", "tenants.default.classes=default").status, 0);
+  EXPECT_NE(unmatched.Result(), WHARF_OK);
+  EXPECT_NE(flush.Result(), WHARF_OK);
+  for (const TestEndpoint& end : {out, connection_.in}) {
+    EXPECT_THAT(end.AwaitEnd(), testing::AnyOf(WHARF_ERR_ACCESS_DENIED, WHARF_ERR_ABORTED));
+    end.Close().Await();
+  }
+  EXPECT_TRUE(CarriesMessages(bystander));
+  driver_.Until([&] { return near_->Query().endpoints + far_->Query().endpoints == 2; });
+}
+
+TEST_F(PolicyTrafficTest, PairingWithATenantAtItsQuotaOfEndpointsEndsNothing) {
+  ASSERT_EQ(nodes_.second().Control({"policy", "set", "tenants.default.endpoints=1"}).status, 0);
+  const TestEndpoint out(near_, near_->Pair(far_->address(), {.traffic_class = "gold"}).id());
+  ASSERT_EQ(out.AwaitConnected(), WHARF_OK);
+  ASSERT_EQ(out.Send(1, {}).Result(), WHARF_OK);
+  const TestEndpoint in(far_, far_.AwaitNews(WHARF_EVENT_PAIRED).endpoint);
+  EXPECT_EQ(in.Receive(1, {}).Result(), WHARF_OK);
+  EXPECT_TRUE(CarriesMessages(connection_));
 }
 
 TEST_F(PolicyTrafficTest, AThousandRandomChangesByAPythonClientLoseRepeatAndReorderNothing) {

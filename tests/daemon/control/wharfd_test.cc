@@ -64,6 +64,7 @@ TEST(WharfdTest, StartFailsWithItsCause) {
   ExpectFailure(start("", std::string(100, 'x')), "is too long");
   ExpectFailure(start("", "a.toml/run"), "Not a directory");
   ExpectFailure(start("node.admin_group = 'no-such-group'"), "no group \"no-such-group\"");
+  ExpectFailure(start("policy.tenants.a.users = ['no-such-user']"), "no user \"no-such-user\"");
   ExpectFailure(start("[node]\nlisten = 'lo'\ncredentials = 'beside'"),
                 directory / "beside/ca.pem");
 }
@@ -126,6 +127,17 @@ TEST(WharfdTest, SighupRereadsTheFileUnlessItIsBad) {
   EXPECT_THAT(PolicyOf(node), ContainsRegex("gold.dscp +37 +file"));
   ASSERT_TRUE(reread("policy.qos.classes.gold.dscp = 3\nnode.name = 'b'", "need a restart"));
   EXPECT_THAT(PolicyOf(node), ContainsRegex("gold.dscp +3 +file"));
+}
+
+TEST(WharfdTest, AChangeWhoseSocketCannotBeMadeIsRefusedWhole) {
+  const Node node;
+  const std::string directory = node.runtime_dir() + "/tenants/box";
+  const std::string change = "tenants.box.own_socket=true";
+  EXPECT_EQ(node.Control({"policy", "set", change, "--dry-run"}).errors, "");
+  EXPECT_FALSE(std::filesystem::exists(directory));
+  std::filesystem::create_directories(directory + "/attach.sock");
+  ExpectFailure(node.Control({"policy", "set", change, "peer.timeout=3s"}), "Is a directory");
+  EXPECT_THAT(PolicyOf(node), ContainsRegex("peer.timeout +10s"));
 }
 
 TEST(WharfctlTest, EachPolicyCommandReachesTheDaemon) {

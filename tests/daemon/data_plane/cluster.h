@@ -24,13 +24,17 @@ namespace wharf::test {
 // Two data planes in this process, joined by real TCP lanes that the test can cut or write into.
 class Cluster final : private daemon::Dialer {
  public:
-  Cluster() {
+  explicit Cluster(uint64_t buffer_bytes = 0) {
     const auto policy = std::make_shared<daemon::Policy>();
     policy->classes["default"] = {};
     policy->peer_timeout = std::chrono::seconds(30);
     for (size_t node = 0; node < planes_.size(); ++node) {
-      planes_[node] = daemon::DataPlane::Start({directories_[node].path(), node + 1,
-                                                Identity(node).address, policy, this})
+      planes_[node] = daemon::DataPlane::Start({.runtime_dir = directories_[node].path(),
+                                                .node_id = node + 1,
+                                                .address = Identity(node).address,
+                                                .policy = policy,
+                                                .dialer = this,
+                                                .buffer_bytes = buffer_bytes})
                           .value();
     }
   }

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <deque>
 #include <fstream>
 #include <map>
 #include <optional>
@@ -11,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/data_plane/report_pacer.h"
 #include "proto/attach_records.h"
 #include "proto/peer_records.h"
 #include "proto/runtime_dir.h"
@@ -256,6 +258,49 @@ TEST_F(DataPlaneTest, RefusesALibraryOfAnotherVersionAndNamesBothRanges) {
   MakeRecord(0, wire::Hello{{7, 9}, 0}).WriteTo(packet.data());
   EXPECT_THAT(Refusal(cluster_.runtime_dir(0), packet, WHARF_ERR_VERSION),
               HasSubstr("versions 7 to 9, and wharfd " + kAttachVersions.ToString()));
+}
+
+TEST(BuffersTest, AWorkerThatLeavesTooMuchInTheDaemonIsDroppedAndNoOther) {
+  Cluster cluster(/*buffer_bytes=*/256 * kKiB);
+  Driver driver;
+  Client near_client({.runtime_dir = cluster.runtime_dir(0)});
+  Client far_client({.runtime_dir = cluster.runtime_dir(1)});
+  TestWorker near(driver, near_client);
+  TestWorker far(driver, far_client);
+  TestWorker absent(driver, far_client);
+  const Connection bystanders = Connect(near, far);
+  std::deque<TestWorker> senders;
+  std::vector<TestEndpoint> outs;
+  for (int i = 0; i < 32; ++i) {
+    outs.push_back(Connect(senders.emplace_back(driver, near_client), absent).out);
+  }
+  absent.set_away(true);
+  const std::vector<std::byte> data = Pattern(8 * kKiB, 1);
+  for (const TestEndpoint& out : outs) {
+    for (uint64_t tag = 0; tag < 6; ++tag) {
+      out.Send(tag, data).Await();
+    }
+  }
+  EXPECT_EQ(outs.front().AwaitEnd(), WHARF_ERR_EVICTED);
+  EXPECT_EQ(cluster.Counter(1, "workers_evicted"), 1);
+  EXPECT_EQ(cluster.Counter(1, "buffered_bytes"), 0);
+  EXPECT_TRUE(CarriesMessages(bystanders));
+  absent.set_away(false);
+}
+
+TEST(ReportPacerTest, RestsAfterEachReportAndHandsOutNoOldOne) {
+  daemon::ReportPacer pacer;
+  uint64_t made = 0;
+  const auto make = [&] {
+    daemon::Report report;
+    report.counters["made"] = ++made;
+    return std::pair(report, Duration(std::chrono::milliseconds(1)));
+  };
+  const TimePoint start = Clock::now();
+  for (uint64_t asked = 1; asked <= 3; ++asked) {
+    EXPECT_EQ(pacer.Get(make).counters.at("made"), asked);
+  }
+  EXPECT_GE(Clock::now() - start, std::chrono::milliseconds(38));
 }
 
 TEST_F(DataPlaneTest, RefusesNonsenseOnTheAttachSocket) {

@@ -80,7 +80,7 @@ class SimulatedLane final : public Lane {
   LaneReceiver* receiver_ = nullptr;
 };
 
-enum class Load : uint8_t { kChunks, kRecords, kPings };
+enum class Load : uint8_t { kChunks, kRecords, kPings, kRequests };
 
 struct Sender {
   std::string traffic_class;
@@ -101,7 +101,7 @@ class SchedulerTest : public testing::Test, private LinkHost, private WorkerHost
   }
   ~SchedulerTest() override {
     for (const Sender& sender : senders_) {
-      scheduler_.Leave(*sender.channel, *sender.channel->link);
+      sender.channel->flow.outbox->Leave(sender.channel->flow, sender.channel->worker->client());
     }
     for (const std::shared_ptr<Link>& link : links_) {
       scheduler_.Remove(*link);
@@ -203,8 +203,10 @@ class SchedulerTest : public testing::Test, private LinkHost, private WorkerHost
     while (sender.load == Load::kChunks && flow.sources.size() < 2) {
       flow.outbox->Start(flow, std::make_shared<Source>(sender.channel, region_, bytes, 0));
     }
-    // As much as credit would allow, or one ping at a time.
-    const size_t size = sender.load == Load::kRecords ? 4096 : 64;
+    // As much as credit would allow, or one ping or request at a time.
+    const size_t size = sender.load == Load::kRecords ? 4096
+                        : sender.load == Load::kPings ? 64
+                                                      : 16000;
     const size_t credit = sender.load == Load::kRecords ? size_t{1} << 20 : 1;
     for (; sender.load != Load::kChunks && sender.sent - sender.arrived < credit;
          sender.sent += size) {
@@ -316,6 +318,15 @@ TEST_F(SchedulerTest, MoreClientsOrChannelsWinNothing) {
   EXPECT_NEAR(ShareOf(one_of_five), 0.05, 0.01);
 }
 
+TEST_F(SchedulerTest, ManyChannelsWithOneLongRecordEachWinNothing) {
+  const Sender& modest = Add({.traffic_class = "low", .tenant = "a", .client = 1});
+  for (int i = 0; i < 32; ++i) {
+    Add({.traffic_class = "low", .load = Load::kRequests, .tenant = "b", .client = 2});
+  }
+  Measure();
+  EXPECT_NEAR(ShareOf(modest), 0.5, 0.03);
+}
+
 TEST_F(SchedulerTest, ARateLimitIsSharedByAllPeersAndLeavesTheRestToOthers) {
   Define({{"high", {.priority = 6, .bytes_per_second = 25'000'000}}});
   const Sender& first = Add({"high"});
@@ -329,6 +340,28 @@ TEST_F(SchedulerTest, ARateLimitIsSharedByAllPeersAndLeavesTheRestToOthers) {
   Define({{"high", {.priority = 6}}});
   Measure();
   EXPECT_GT(ShareOf(first) + ShareOf(second), 0.9);
+}
+
+TEST_F(SchedulerTest, MorePeersWinNothingOfARateLimit) {
+  Define({{"low", {.priority = 1, .bytes_per_second = 25'000'000}}});
+  const Sender& modest_tenant = Add({.traffic_class = "low", .tenant = "a", .client = 1});
+  const Sender& modest_client = Add({"low", Load::kRecords, "b", 2, 2});
+  const Sender& one_of_five = Add({.traffic_class = "low", .tenant = "b", .client = 3});
+  for (uint64_t node = 2; node <= 5; ++node) {
+    Add({.traffic_class = "low", .tenant = "b", .client = 3, .node = node});
+  }
+  Measure();
+  EXPECT_NEAR(ShareOf(modest_tenant), 0.1, 0.005);
+  EXPECT_NEAR(ShareOf(modest_client), 0.05, 0.003);
+  EXPECT_NEAR(ShareOf(one_of_five), 0.01, 0.002);
+}
+
+TEST_F(SchedulerTest, AHigherPriorityTakesMostFromALowerOneToAnotherPeer) {
+  const Sender& low = Add({"low"});
+  const Sender& high = Add({.traffic_class = "high", .node = 2});
+  Measure();
+  EXPECT_GT(ShareOf(high), 0.85);
+  EXPECT_GT(ShareOf(low), 0.01);
 }
 
 TEST_F(SchedulerTest, ASilentLinkHoldsUpNoOtherClass) {
