@@ -87,7 +87,8 @@ class Spinner {
     if (taken > kSliceYield) {
       crowded_until_ = last_reading_ + std::min(kCrowdedFactor * taken, kLongestCrowded);
     }
-    if (eager_yields_ == 0 || --eager_yields_ == 0) {
+    eager_yields_ = std::max(eager_yields_, 1U) - 1;
+    if (eager_yields_ == 0) {
       rusage usage{};
       getrusage(RUSAGE_THREAD, &usage);
       if (std::exchange(switches_, usage.ru_nivcsw) != usage.ru_nivcsw) {
