@@ -59,7 +59,7 @@ class Daemon {
   }
 
   absl::Status Start() {
-    const absl::Status status = TakeSteps();
+    absl::Status status = TakeSteps();
     if (!status.ok()) {
       if (inheritance_.exists()) {
         inheritance_.Abandon(std::string(status.message()));

@@ -50,6 +50,7 @@ TEST_P(Restart, KeepsNamesHandlesBacklogsAndWhatAnExitedSenderLeft) {
   const Bytes piece = near_client_.Filled(16 * kKiB);
   std::deque<TestWorker> senders;
   std::vector<TestEndpoint> ways;
+  ways.reserve(kSenders);
   for (uint64_t i = 0; i < kSenders; ++i) {
     ways.push_back(Connect(senders.emplace_back(driver_, near_client_), far_).out);
   }
