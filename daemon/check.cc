@@ -1,14 +1,15 @@
 // `wharfd --check-config`: the steps of a start that can fail, without their effects.
 #include <unistd.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
-#include <optional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "daemon/config/config_file.h"
 #include "daemon/config/validate.h"
 #include "daemon/control/live_policy.h"
@@ -47,18 +48,18 @@ absl::Status CheckDirectories(const Flags& flags, const v1::Policy& policy) {
   return status;
 }
 
-absl::Status CheckPortsAreFree(const Site& site) {
-  const auto address_of = [](const std::optional<Site::TlsPort>& port) {
-    return port ? std::optional(port->address) : std::nullopt;
-  };
-  const bool has_tcp = site.transports.empty() || std::ranges::count(site.transports, "tcp") != 0;
+// A port that the running daemon holds will be free for its successor.
+absl::Status CheckPortsAreFree(const Site& site, const std::filesystem::path& runtime_dir) {
+  std::set<std::string> inherited;
+  if (ConnectForPackets(runtime_dir / kAttachSocket)) {
+    inherited = absl::StrSplit(ReadFile(runtime_dir / kPortsFile, 4096).value_or(""), '\n');
+  }
   std::vector<Fd> held;  // So that two keys with one port are found too.
-  for (const auto& [key, address] :
-       {std::pair("node.listen", address_of(site.peers)),
-        std::pair("node.tcp_port", has_tcp ? site.tcp_lanes : std::nullopt),
-        std::pair("node.admin_listen", address_of(site.admin)),
-        std::pair("node.metrics_listen", site.metrics)}) {
-    absl::StatusOr<Fd> socket = address ? tcp::Listen(address->host, address->port) : Fd();
+  for (const auto& [key, address] : site.Ports()) {
+    if (inherited.erase(address.ToString()) != 0) {
+      continue;
+    }
+    absl::StatusOr<Fd> socket = tcp::Listen(address.host, address.port);
     if (!socket.ok()) {
       return {socket.status().code(), absl::StrCat(key, ": ", socket.status().message())};
     }
@@ -85,12 +86,8 @@ absl::Status CheckConfig(const Flags& flags, bool on_this_machine) {
   if (site->peers) {
     status.Update(PeerService::Create(site->PeerOptions(/*node_id=*/1, policy)).status());
   }
-  // A daemon that is running has the ports itself.
-  const std::filesystem::path runtime_dir =
-      flags.runtime_dir.empty() ? FindRuntimeDir() : flags.runtime_dir;
-  if (!ConnectForPackets(runtime_dir / kAttachSocket)) {
-    status.Update(CheckPortsAreFree(*site));
-  }
+  status.Update(
+      CheckPortsAreFree(*site, flags.runtime_dir.empty() ? FindRuntimeDir() : flags.runtime_dir));
   return status;
 }
 

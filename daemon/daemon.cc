@@ -27,6 +27,7 @@
 #include "daemon/site.h"
 #include "daemon/watchdog.h"
 #include "proto/version.h"
+#include "transport/os/files/files.h"
 #include "transport/os/random.h"
 #include "transport/os/wakeup.h"
 
@@ -184,7 +185,16 @@ class Daemon {
     const auto accept = [this](EstablishedLane lane) { data_plane_->AcceptLane(std::move(lane)); };
     absl::Status serving = peers_ ? peers_->Serve(accept) : absl::OkStatus();
     serving = serving.ok() ? StartMetrics() : serving;
+    serving = serving.ok() ? ListPorts() : serving;
     return serving.ok() ? StartControl() : serving;
+  }
+
+  absl::Status ListPorts() const {
+    std::string lines;
+    for (const auto& [key, address] : site_.Ports()) {
+      absl::StrAppend(&lines, address.ToString(), "\n");
+    }
+    return ReplaceFile(directories_.runtime / kPortsFile, lines, 0644);
   }
 
   // Returns the last epoch.

@@ -2,7 +2,9 @@
 
 #include <grp.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -53,6 +55,11 @@ absl::StatusOr<Site> Site::Resolve(const v1::Node& node, const std::string& conf
           absl::StrCat("node.admin_group: this machine has no group \"", node.admin_group(), "\""));
     }
     site.admin_group = admins->gr_gid;
+    if (geteuid() != 0 && getegid() != admins->gr_gid && group_member(admins->gr_gid) == 0) {
+      return absl::PermissionDeniedError(
+          absl::StrCat("node.admin_group: the daemon's user is not in \"", node.admin_group(),
+                       "\"; add it with usermod -aG"));
+    }
   }
 
   absl::Status status;
@@ -94,6 +101,23 @@ PeerService::Options Site::PeerOptions(uint64_t node_id,
       .devices = devices,
       .policy = std::move(policy),
   };
+}
+
+std::vector<std::pair<const char*, NodeAddress>> Site::Ports() const {
+  std::vector<std::pair<const char*, NodeAddress>> ports;
+  if (peers) {
+    ports.emplace_back("node.listen", peers->address);
+  }
+  if (tcp_lanes && (transports.empty() || std::ranges::count(transports, "tcp") != 0)) {
+    ports.emplace_back("node.tcp_port", *tcp_lanes);
+  }
+  if (admin) {
+    ports.emplace_back("node.admin_listen", admin->address);
+  }
+  if (metrics) {
+    ports.emplace_back("node.metrics_listen", *metrics);
+  }
+  return ports;
 }
 
 std::vector<CredentialsReport> Site::ReportCredentials() const {

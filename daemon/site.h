@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,6 +16,9 @@
 #include "proto/wharf/v1/config.pb.h"
 
 namespace wharf::daemon {
+
+// In the runtime directory: the addresses that the running daemon holds, one to a line.
+inline constexpr const char* kPortsFile = "ports";
 
 // What the config's [node] means on this machine.
 struct Site {
@@ -31,6 +35,8 @@ struct Site {
   // For a site with `peers`.
   PeerService::Options PeerOptions(uint64_t node_id, std::shared_ptr<const Policy> policy) const;
   std::vector<CredentialsReport> ReportCredentials() const;
+  // Where the daemon listens, each with its key.
+  std::vector<std::pair<const char*, NodeAddress>> Ports() const;
 
   std::string name;
   std::optional<gid_t> admin_group;

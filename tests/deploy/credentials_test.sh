@@ -102,6 +102,11 @@ check 'node.listen: ' 'node = {listen = "192.0.2.0/24", credentials = "for-a"}'
 check 'missing/ca.pem' 'node = {listen = "lo:7450", credentials = "missing"}'
 check 'in use' 'node = {listen = "lo", credentials = "for-a"}'
 check 'metrics_listen: .*in use' 'node.metrics_listen = "lo:7430"'
+echo "a running daemon's own ports are excused, and no others"
+echo 'node = {listen = "lo", credentials = "for-a"}' >next.toml
+on a wharfd --config next.toml --check-config >/dev/null
+echo 'node = {listen = "lo", credentials = "for-a", metrics_listen = "lo:7430"}' >next.toml
+expect_failure 'metrics_listen: .*in use' on a wharfd --config next.toml --check-config
 echo damaged >c/run/state/policy.json
 check 'policy.json is damaged' ''
 
