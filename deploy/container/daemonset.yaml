@@ -29,6 +29,9 @@ metadata:
   name: wharfd
   namespace: wharf
 spec:
+  # A new pod does not take over from the old one, so drain a node before deleting its pod.
+  updateStrategy:
+    type: OnDelete
   selector:
     matchLabels:
       app.kubernetes.io/name: wharfd

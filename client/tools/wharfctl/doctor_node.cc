@@ -185,7 +185,9 @@ void ExamineNode(const v1::NodeStatus& status, const v1::DeviceList& devices, bo
   }
   const bool only_tcp = status.transports_size() == 1 && status.transports(0) == "tcp";
   if (status.address().empty() || only_tcp) {
-    AddFinding(diagnosis, Finding::LEVEL_OK, "devices", "the config asks for no RDMA device");
+    AddFinding(diagnosis, Finding::LEVEL_OK, "devices",
+               only_tcp ? "the config asks for no RDMA device"
+                        : "no RDMA device is in use without node.listen");
     return;
   }
   if (is_local) {
