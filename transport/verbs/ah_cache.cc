@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<AhCache::Lease>> AhCache::Acquire(const Path& pat
   const auto lease = [&](Handle handle) {
     handle->classes_.insert(marks.name);
     ++handle->users_;
-    return std::unique_ptr<Lease>(new Lease{std::move(handle)});
+    return std::make_unique<Lease>(std::move(handle));
   };
   std::unique_lock lock(mutex_);
   const bool shared = pinned || policy_.ttl != Duration::zero();
@@ -127,7 +127,7 @@ AhCache::Resolution AhCache::Resolve(const AhKey& key, const Path& path,
 
   lock.lock();
   const auto entry = live_.emplace(key.destination, std::weak_ptr<AddressHandle>());
-  const Handle handle(created.release(), [this, entry](AddressHandle* unused) {
+  Handle handle(created.release(), [this, entry](AddressHandle* unused) {
     host_.Offload([this, entry, unused] {
       const std::unique_ptr<AddressHandle> doomed(unused);
       const std::lock_guard lock(mutex_);

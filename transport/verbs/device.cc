@@ -96,7 +96,7 @@ absl::StatusOr<std::shared_ptr<Endpoint>> Device::ShareEndpoint(
   if (!created.ok()) {
     return created.status();
   }
-  const std::shared_ptr<Endpoint> endpoint(created->release(), [this](Endpoint* unused) {
+  std::shared_ptr<Endpoint> endpoint(created->release(), [this](Endpoint* unused) {
     host_->Offload([unused] { delete unused; });
   });
   endpoints_[name] = endpoint;

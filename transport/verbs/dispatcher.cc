@@ -102,9 +102,9 @@ void Dispatcher::WithHandler(uint32_t qp_number, Call call) {
   if (found == handlers_.end()) {
     return;
   }
-  if (!found->second.owner) {
-    call(*found->second.handler);
-  } else if (const std::shared_ptr<void> alive = found->second.owner->lock()) {
+  const auto& owner = found->second.owner;
+  const std::shared_ptr<void> alive = owner ? owner->lock() : nullptr;
+  if (!owner || alive) {
     call(*found->second.handler);
   }
 }

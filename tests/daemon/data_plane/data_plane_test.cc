@@ -270,8 +270,10 @@ TEST(BuffersTest, AWorkerThatLeavesTooMuchInTheDaemonIsDroppedAndNoOther) {
   TestWorker absent(driver, far_client);
   const Connection bystanders = Connect(near, far);
   std::deque<TestWorker> senders;
+  constexpr size_t kSenders = 32;
   std::vector<TestEndpoint> outs;
-  for (int i = 0; i < 32; ++i) {
+  outs.reserve(kSenders);
+  for (size_t i = 0; i < kSenders; ++i) {
     outs.push_back(Connect(senders.emplace_back(driver, near_client), absent).out);
   }
   absent.set_away(true);
