@@ -49,16 +49,10 @@ void Engine::Resume() {
 void Engine::Run() {
   pthread_setname_np(pthread_self(), "wharf-engine");
   Spinner spinner;
-  const Counters& counters = reactor_.counters();
   while (!paused_ && (stop_by_ == TimePoint::max() ||
                       (reactor_.now() < stop_by_ && !node_.AllAcknowledged()))) {
-    const uint64_t sent = counters.records_sent;
-    const uint64_t received = counters.records_received;
     if (Turn()) {
-      // Whoever sends a lone record is probably waiting for its answer, and has no use for the
-      // core.
-      const bool lone = counters.records_sent == sent + 1 && counters.records_received == received;
-      spinner.Reset(lone ? Spinner::Awaits::kAnotherNode : Spinner::Awaits::kAnyone);
+      spinner.Reset();
     } else if (!spinner.Spin(reactor_.policy().engine_spin)) {
       Sleep();
     }

@@ -18,14 +18,8 @@ namespace wharf {
 // wait. When it shares the core, what it waits for probably needs that core, so it yields.
 class Spinner {
  public:
-  enum class Awaits : uint8_t {
-    kAnyone,
-    kAnotherNode,  // No thread on this core can help, so the first yield is put off.
-  };
-
   // There was work: the next wait starts afresh.
-  void Reset(Awaits awaits = Awaits::kAnyone) {
-    awaits_ = awaits;
+  void Reset() {
     polls_ = 0;
     started_ = {};
   }
@@ -41,8 +35,7 @@ class Spinner {
     if (limit <= Duration::zero()) {
       return false;
     }
-    while ((eager_yields_ == 0 || awaits_ == Awaits::kAnotherNode) &&
-           ++polls_ % kPollsPerYield != 0) {
+    while (eager_yields_ == 0 && ++polls_ % kPollsPerYield != 0) {
       if (polls_ < kQuickPolls) {
         FinishLoads();
       } else {
@@ -52,7 +45,6 @@ class Spinner {
         return true;
       }
     }
-    awaits_ = Awaits::kAnyone;
     const TimePoint now = Clock::now();
     if (started_ == TimePoint()) {
       started_ = now;
@@ -97,7 +89,6 @@ class Spinner {
     }
   }
 
-  Awaits awaits_ = Awaits::kAnyone;
   uint32_t polls_ = 0;
   uint32_t eager_yields_ = 0;  // While not zero, every poll yields.
   int64_t switches_ = 0;
